@@ -1,0 +1,1 @@
+//! The node agent: device plugin, delivery into containers and node status.

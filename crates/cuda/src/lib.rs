@@ -1,0 +1,1 @@
+//! The one table of CUDA and NVML entry points.

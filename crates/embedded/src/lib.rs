@@ -1,0 +1,1 @@
+//! The shared libraries that kerf carries and hands out.

@@ -1,0 +1,1 @@
+//! One machine's GPUs: discovery, driver files and the book of grants.

@@ -1,0 +1,3 @@
+//! Shares NVIDIA GPUs among workloads, on Kubernetes or on one machine.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The file formats for limits and usage.

@@ -1,0 +1,1 @@
+//! The library that holds a workload to its limits.

@@ -1,0 +1,1 @@
+//! Quantities, requests, cards, grants, and the one check of what fits.

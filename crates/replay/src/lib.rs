@@ -1,0 +1,1 @@
+//! Runs Kerf's placement on a recorded trace.

@@ -1,0 +1,1 @@
+//! Black-box tests of Kerf on a real cluster.

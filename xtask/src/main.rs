@@ -1,0 +1,3 @@
+//! Kerf's development commands.
+
+fn main() {}
