@@ -1,3 +1,14 @@
-//! Shares NVIDIA GPUs among workloads, on Kubernetes or on one machine.
+//! The `kerf` command: every role in one binary.
 
-fn main() {}
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    commands::Cli::parse().run().unwrap_or_else(|error| {
+        eprintln!("kerf: {error:#}");
+        ExitCode::FAILURE
+    })
+}

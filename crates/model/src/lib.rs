@@ -1,1 +1,31 @@
 //! Quantities, requests, cards, grants, and the one check of what fits.
+//!
+//! ```text
+//! Request --(Ask::share_of a Card)--> Share --(signed as a Grant)--> Load --> Card::admits
+//! ```
+//!
+//! The scheduler and each machine's book both decide with [`Card::admits`], so they cannot disagree
+//! about what fits. This crate does no I/O and reads no clock.
+
+mod bytes;
+mod card;
+mod fit;
+mod grant;
+mod percent;
+mod quantity;
+mod request;
+mod selector;
+mod tflops;
+
+pub use bytes::{Bytes, BytesError};
+pub use card::{Card, CardId, Link};
+pub use fit::{Load, Misfit, peak};
+pub use grant::{ContainerGrant, Grant, GrantId, Overbooked, Share};
+pub use percent::{Percent, PercentError};
+pub use quantity::{Quantity, QuantityError};
+pub use request::{
+    Ask, ComputeAsk, ContainerRequest, MemoryAsk, Packing, Phase, Preferences, Priority, Request,
+    Slice,
+};
+pub use selector::Selector;
+pub use tflops::Tflops;

@@ -1,0 +1,77 @@
+//! Physical GPUs.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+
+/// A card's UUID as NVML prints it, such as `GPU-8f6c…`. Unlike its index, it survives a reboot.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CardId(String);
+
+impl CardId {
+    /// The card with this UUID.
+    pub fn new(uuid: impl Into<String>) -> Self {
+        Self(uuid.into())
+    }
+
+    /// The UUID.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for CardId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// One physical GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Card {
+    /// Its UUID.
+    pub id: CardId,
+    /// Its number in `nvidia-smi` on its machine.
+    pub index: u32,
+    /// Its product name, such as `NVIDIA A100-SXM4-80GB`.
+    pub model: String,
+    /// The memory that can be granted: the total, less what the driver reserves.
+    pub memory: Bytes,
+    /// The NUMA node that it hangs off, where the machine has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub numa: Option<u32>,
+    /// The best path to each other card of its machine, by index.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<u32, Link>,
+}
+
+impl Card {
+    /// A card with no known place in its machine's topology.
+    pub fn new(id: CardId, index: u32, model: impl Into<String>, memory: Bytes) -> Self {
+        Self { id, index, model: model.into(), memory, numa: None, links: BTreeMap::new() }
+    }
+}
+
+/// The path between two cards, from slowest to fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Link {
+    /// Across the interconnect between NUMA nodes.
+    System,
+    /// Between host bridges of one NUMA node.
+    Numa,
+    /// Through one PCIe host bridge.
+    HostBridge,
+    /// Through several PCIe switches.
+    Switches,
+    /// Through one PCIe switch.
+    Switch,
+    /// On one board.
+    Board,
+    /// Over so many NVLinks.
+    NvLink(u8),
+}
