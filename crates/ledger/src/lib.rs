@@ -1,1 +1,20 @@
-//! The file formats for limits and usage.
+//! The files through which a host and a tenant (one container, or one `kerf run`) speak.
+//!
+//! ```text
+//! host --limits--> limiter --usage--> host
+//! ```
+//!
+//! This crate owns their names and formats. It does no I/O and uses nothing but `core`, because the
+//! limiter carries it into other people's processes.
+
+#![no_std]
+
+pub mod limits;
+pub mod paths;
+pub mod usage;
+mod uuid;
+
+pub use uuid::{CardUuid, InvalidUuid};
+
+/// The most cards that one tenant can hold.
+pub const MAX_CARDS: usize = 16;

@@ -1,0 +1,22 @@
+//! Builds what this crate embeds, and leaves it in `OUT_DIR`.
+
+mod limiter;
+mod nested;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match build() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn build() -> nested::Result<()> {
+    let cargo = nested::Cargo::from_env()?;
+    limiter::build(&cargo)?;
+    Ok(())
+}
