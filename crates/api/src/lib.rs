@@ -1,1 +1,13 @@
-//! Kerf's custom resources, and the dialects in which pods ask for GPUs.
+//! What Kerf keeps in Kubernetes, and the dialects in which pods ask for GPUs.
+//!
+//! ```text
+//! Pod --dialect::read--> Request        Grant --SigningKey::seal--> annotation --Keyring::open--> Grant
+//! ```
+//!
+//! No other crate knows a dialect. This one uses `kerf-model` and Kubernetes' types, and does no I/O.
+
+pub mod dialect;
+pub mod gpu_node;
+pub mod lease;
+pub mod names;
+pub mod signing;

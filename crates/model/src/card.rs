@@ -56,9 +56,9 @@ impl Card {
     }
 }
 
-/// The path between two cards, from slowest to fastest.
+/// The path between two cards, from slowest to fastest. It is written as `nvidia-smi topo -m` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(into = "String", try_from = "String")]
 pub enum Link {
     /// Across the interconnect between NUMA nodes.
     System,
@@ -74,4 +74,46 @@ pub enum Link {
     Board,
     /// Over so many NVLinks.
     NvLink(u8),
+}
+
+impl Link {
+    const PCIE: [Self; 6] =
+        [Self::System, Self::Numa, Self::HostBridge, Self::Switches, Self::Switch, Self::Board];
+}
+
+impl From<Link> for String {
+    fn from(link: Link) -> Self {
+        match link {
+            Link::System => "SYS".into(),
+            Link::Numa => "NODE".into(),
+            Link::HostBridge => "PHB".into(),
+            Link::Switches => "PXB".into(),
+            Link::Switch => "PIX".into(),
+            Link::Board => "BOARD".into(),
+            Link::NvLink(links) => format!("NV{links}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Link {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let nvlink = text.strip_prefix("NV").and_then(|n| n.parse().ok()).map(Self::NvLink);
+        nvlink
+            .or_else(|| Self::PCIE.into_iter().find(|&link| String::from(link) == text))
+            .ok_or_else(|| format!("{text:?} is not a kind of link"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_link_reads_back_as_it_was_written() {
+        for link in Link::PCIE.into_iter().chain([Link::NvLink(12)]) {
+            assert_eq!(Link::try_from(String::from(link)), Ok(link));
+        }
+    }
 }

@@ -27,5 +27,5 @@ pub use request::{
     Ask, ComputeAsk, ContainerRequest, MemoryAsk, Packing, Phase, Preferences, Priority, Request,
     Slice,
 };
-pub use selector::Selector;
+pub use selector::{Model, Selector};
 pub use tflops::Tflops;

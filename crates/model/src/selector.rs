@@ -1,14 +1,16 @@
 //! Which cards a workload will take.
 
+use std::fmt;
+
 use crate::{Card, CardId};
 
 /// Narrows the cards that a request accepts. An empty list accepts every card.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
-    /// The product name must contain one of these, in any letter case.
-    pub models: Vec<String>,
-    /// The product name must contain none of these.
-    pub not_models: Vec<String>,
+    /// The card must be of one of these models.
+    pub models: Vec<Model>,
+    /// The product name must match none of these.
+    pub not_models: Vec<Model>,
     /// The card must be one of these.
     pub ids: Vec<CardId>,
     /// The card must be none of these.
@@ -33,19 +35,58 @@ impl Selector {
 
     /// Whether a card with this product name is acceptable.
     pub fn accepts_model(&self, model: &str) -> bool {
-        let named = |part: &String| contains(model, part);
+        let named = |wanted: &Model| wanted.matches(model);
         (self.models.is_empty() || self.models.iter().any(named))
             && !self.not_models.iter().any(named)
     }
 }
 
-/// Node labels spell product names with dashes, NVML with spaces and TensorFusion with underscores,
-/// and people copy from all three.
-fn contains(model: &str, part: &str) -> bool {
-    let fold = |b: &u8| if matches!(b, b'-' | b'_') { b' ' } else { b.to_ascii_lowercase() };
-    part.is_empty()
-        || (model.as_bytes().windows(part.len()))
-            .any(|window| window.iter().map(fold).eq(part.as_bytes().iter().map(fold)))
+/// A way to name a card model. Letter case never matters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Model {
+    /// Words of the product name, with any separators. The first that has a digit names the chip
+    /// and must match whole, so that `L4` is not an L40S; the others may be cut short.
+    Words(String),
+    /// Any run of characters of the product name.
+    Substring(String),
+}
+
+impl Model {
+    /// Whether a card with this product name is of this model.
+    pub fn matches(&self, product: &str) -> bool {
+        match self {
+            Self::Substring(part) => product.to_lowercase().contains(&part.to_lowercase()),
+            Self::Words(wanted) => {
+                let chip =
+                    words(wanted).position(|word| word.contains(|c: char| c.is_ascii_digit()));
+                words(wanted).enumerate().all(|(i, wanted)| {
+                    words(product).any(|word| {
+                        let word =
+                            if Some(i) == chip { Some(word) } else { word.get(..wanted.len()) };
+                        word.is_some_and(|word| word.eq_ignore_ascii_case(wanted))
+                    })
+                })
+            }
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Model {
+    fn from(words: T) -> Self {
+        Self::Words(words.into())
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Words(text) | Self::Substring(text)) = self;
+        f.pad(text)
+    }
+}
+
+/// Node labels spell product names with dashes and NVML with spaces, and people copy from both.
+pub(crate) fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 #[cfg(test)]
@@ -59,10 +100,17 @@ mod tests {
 
     #[test]
     fn models_match_in_any_case_and_with_any_separator() {
-        for model in ["a100", "NVIDIA-A100-SXM4-80GB", "A100_SXM4"] {
+        for model in ["a100", "NVIDIA-A100-SXM4-80GB", "A100_SXM_80G"] {
             assert!(Selector { models: vec![model.into()], ..Default::default() }.accepts(&card()));
         }
         assert!(!Selector { models: vec!["V100".into()], ..Default::default() }.accepts(&card()));
+    }
+
+    #[test]
+    fn a_chip_is_matched_whole_unless_a_substring_is_asked_for() {
+        assert!(!Model::from("A10").matches(&card().model));
+        assert!(!Model::from("L40").matches("NVIDIA L40S"));
+        assert!(Model::Substring("a10".into()).matches(&card().model));
     }
 
     #[test]

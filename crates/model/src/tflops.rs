@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Percent, Quantity};
+use crate::{Percent, Quantity, selector::words};
 
 /// Dense FP16 tensor throughput in TFLOPS, from NVIDIA's data sheets. The first row whose words all
 /// appear in a product name applies, so a variant stands before its family.
@@ -23,7 +23,7 @@ const RATINGS: &[(&[&str], u64)] = &[
     (&["A40"], 150),
     (&["A30"], 165),
     (&["A10"], 125),
-    (&["A10G"], 70),
+    (&["A10G"], 125),
     (&["L40S"], 362),
     (&["L40"], 181),
     (&["L20"], 119),
@@ -33,9 +33,9 @@ const RATINGS: &[(&[&str], u64)] = &[
     (&["V100"], 125),
     (&["V100S"], 130),
     (&["RTX", "A6000"], 155),
-    (&["RTX", "5090"], 419),
-    (&["RTX", "4090"], 330),
-    (&["RTX", "3090"], 142),
+    (&["RTX", "5090"], 210),
+    (&["RTX", "4090"], 165),
+    (&["RTX", "3090"], 71),
 ];
 
 /// A speed in FP16 TFLOPS, held in thousandths.
@@ -45,10 +45,8 @@ pub struct Tflops(u64);
 impl Tflops {
     /// The rated speed of a card model, if Kerf knows it.
     pub fn of_model(model: &str) -> Option<Self> {
-        let has = |word: &&str| {
-            model.split(|c: char| !c.is_ascii_alphanumeric()).any(|w| w.eq_ignore_ascii_case(word))
-        };
-        RATINGS.iter().find(|(words, _)| words.iter().all(has)).map(|(_, t)| Self(t * 1000))
+        let has = |word: &&str| words(model).any(|w| w.eq_ignore_ascii_case(word));
+        RATINGS.iter().find(|(name, _)| name.iter().all(has)).map(|(_, t)| Self(t * 1000))
     }
 
     /// The part of a card of speed `rated` that gives this speed, unless that card is too slow.

@@ -1,0 +1,156 @@
+//! Reads what a pod asks for, in Kerf's, HAMi's or TensorFusion's words.
+//!
+//! A setting is honoured, refused or warned about by name; none is dropped in silence. Reading a
+//! pod gives the same request before and after [`rewrite`].
+
+mod hami;
+mod kerf;
+mod rewrite;
+mod settings;
+mod tensorfusion;
+
+use k8s_openapi::{
+    api::core::v1::{Pod, PodSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kerf_model::{Ask, ContainerRequest, Request};
+
+use self::settings::{Annotations, Resources, Warnings, containers};
+pub use self::{
+    hami::{QUOTA_COMPUTE, QUOTA_MEMORY_MIB, cordoned_cards},
+    rewrite::{rewrite, round_sizes},
+    settings::Invalid,
+};
+use crate::names::resource;
+
+/// The most cards that one container may ask for.
+pub const MAX_CARDS: u32 = 128;
+
+/// What a pod asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reading {
+    /// Its request, if it asks for a GPU.
+    pub request: Option<Request>,
+    /// Settings that will not do what their writer may expect, each with the reason.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a pod.
+pub fn read(pod: &Pod) -> Result<Reading, Invalid> {
+    match &pod.spec {
+        Some(spec) => read_parts(&pod.metadata, spec),
+        None => Ok(Reading { request: None, warnings: Vec::new() }),
+    }
+}
+
+/// Reads a pod or a pod template.
+pub fn read_parts(metadata: &ObjectMeta, spec: &PodSpec) -> Result<Reading, Invalid> {
+    let annotations = Annotations::of(metadata);
+    let mut warnings = Warnings::default();
+    let mut request = Request::default();
+    let compute_limit = kerf::read_annotations(annotations, &mut request)?;
+    let workload = tensorfusion::read(metadata, spec, &mut request, &mut warnings)?;
+    for resources in containers(spec) {
+        let sized = read_size(&resources, &mut warnings)?;
+        let asked = match &workload {
+            Some(workload) => workload.container(&resources, sized, &mut warnings)?,
+            None => native(&resources, sized, &mut warnings)?,
+        };
+        let Some((cards, ask)) = asked else { continue };
+        let ask = kerf::limit_compute(ask, compute_limit, &resources)?;
+        check_container(&resources, ask)?;
+        hami::warn_of_environment(&resources, &mut warnings);
+        let (name, phase) = (resources.name().to_owned(), resources.phase());
+        request.containers.push(ContainerRequest { name, phase, cards, ask });
+    }
+    if request.containers.is_empty() {
+        kerf::warn_of_unused(annotations, &mut warnings);
+        return Ok(Reading { request: None, warnings: warnings.into() });
+    }
+    hami::read_annotations(annotations, &mut request, &mut warnings)?;
+    warn_of_gangs(metadata, &mut warnings);
+    Ok(Reading { request: Some(request), warnings: warnings.into() })
+}
+
+/// Whether a resource only describes a slice. No node advertises these, so a scheduler must not
+/// look for them there.
+pub fn describes_slice(resource: &str) -> bool {
+    [resource::CARDS, resource::MEMORY, resource::COMPUTE].contains(&resource)
+        || hami::RESOURCES.contains(&resource)
+}
+
+/// Whether every slice container of a pod asks for `kerf.dev/slice`. One that missed the webhook
+/// does not, and the kubelet would never call the agent for it.
+pub fn is_rewritten(spec: &PodSpec, request: &Request) -> bool {
+    containers(spec).all(|resources| {
+        let asked = request.containers.iter().find(|c| c.name == resources.name());
+        asked.is_none_or(|c| resources.has(served_by(c.ask)))
+    })
+}
+
+/// The resource through which the kubelet asks the agent for this.
+fn served_by(ask: Ask) -> &'static str {
+    match ask {
+        Ask::Whole => resource::GPU,
+        Ask::Slice(_) => resource::SLICE,
+    }
+}
+
+/// The size that a container's resources state, in either dialect that has resources for it.
+fn read_size(resources: &Resources, warnings: &mut Warnings) -> Result<Option<Ask>, Invalid> {
+    match (kerf::read_size(resources)?, hami::read_size(resources, warnings)?) {
+        (Some(_), Some(_)) => Err(resources.invalid(
+            "it states a size in both Kerf's resources (kerf.dev/) and HAMi's (nvidia.com/); \
+             keep one of them",
+        )),
+        (kerf, hami) => {
+            Ok(kerf.or(hami).map(|ask| hami::prioritise(ask, resources)).transpose()?)
+        }
+    }
+}
+
+/// What a container asks for through its resources alone.
+fn native(
+    resources: &Resources,
+    sized: Option<Ask>,
+    warnings: &mut Warnings,
+) -> Result<Option<(u32, Ask)>, Invalid> {
+    Ok(match (resources.cards()?, sized) {
+        (Some(0), Some(_)) => {
+            let name = resources.name();
+            warnings.add(resource::GPU, format!("it is 0, so container {name} gets no GPU"));
+            None
+        }
+        (Some(0), None) | (None, None) => None,
+        (cards, sized) => Some((cards.unwrap_or(1), sized.unwrap_or(Ask::Whole))),
+    })
+}
+
+fn check_container(resources: &Resources, ask: Ask) -> Result<(), Invalid> {
+    match ask {
+        Ask::Slice(_) if resources.is_privileged() => Err(resources.invalid(
+            "it is privileged, so it can open every card and cannot be held to a slice; \
+             remove securityContext.privileged, or ask for whole cards with nvidia.com/gpu alone",
+        )),
+        Ask::Whole if resources.has(resource::SLICE) => Err(resources.invalid_value(
+            resource::SLICE,
+            "Kerf writes this resource itself; ask with kerf.dev/memory or kerf.dev/compute",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Kerf takes over GPU pods from gang schedulers too, and must not let their owners think otherwise.
+fn warn_of_gangs(metadata: &ObjectMeta, warnings: &mut Warnings) {
+    const KEYS: [&str; 5] = [
+        "scheduling.x-k8s.io/pod-group",
+        "pod-group.scheduling.sigs.k8s.io",
+        "scheduling.k8s.io/group-name",
+        "scheduling.volcano.sh/group-name",
+        "hivedscheduler.microsoft.com/pod-scheduling-spec",
+    ];
+    let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|map| map.keys());
+    for key in keys.filter(|key| KEYS.contains(&key.as_str())) {
+        warnings.add(key, "Kerf places each pod on its own, not as a gang");
+    }
+}

@@ -1,0 +1,39 @@
+//! The names that Kerf uses in a cluster.
+
+/// The name of Kerf's scheduler.
+pub const SCHEDULER: &str = "kerf";
+
+/// The namespace that the chart installs into.
+pub const DEFAULT_NAMESPACE: &str = "kerf-system";
+
+/// Extended resources.
+pub mod resource {
+    /// Whole cards; beside a size, the number of cards to take a slice of.
+    pub const GPU: &str = "nvidia.com/gpu";
+    /// What the webhook makes a slice container ask for, so that the kubelet calls the agent.
+    pub const SLICE: &str = "kerf.dev/slice";
+    /// Where the webhook keeps a slice container's number of cards, when that is not one.
+    pub const CARDS: &str = "kerf.dev/cards";
+    /// Memory on each card.
+    pub const MEMORY: &str = "kerf.dev/memory";
+    /// Guaranteed percent of each card's time.
+    pub const COMPUTE: &str = "kerf.dev/compute";
+}
+
+/// Annotations on pods.
+pub mod annotation {
+    /// The signed grant.
+    pub const GRANT: &str = "kerf.dev/grant";
+    /// The percent of each card's time that the pod's slices never exceed.
+    pub const COMPUTE_LIMIT: &str = "kerf.dev/compute-limit";
+    /// The card models that will do.
+    pub const MODELS: &str = "kerf.dev/models";
+}
+
+/// Labels.
+pub mod label {
+    /// With the value `true`, on a pod or a namespace: the webhook leaves it alone.
+    pub const IGNORE: &str = "kerf.dev/ignore";
+    /// With the value `true`, on each pod that the webhook has taken over.
+    pub const MANAGED: &str = "kerf.dev/managed";
+}
