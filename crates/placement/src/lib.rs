@@ -1,1 +1,3 @@
 //! Where a pod goes, or why it waits.
+
+pub mod constraints;
