@@ -53,6 +53,7 @@ pub const AGENT_LIVE: &str = "AgentLive";
 pub struct GpuNodeSpec {
     /// How often the agent renews its Lease. The controller raises it on large clusters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
     pub lease_period_seconds: Option<u32>,
 }
 
@@ -121,6 +122,7 @@ pub struct Booked {
     #[schemars(with = "String")]
     pub id: GrantId,
     /// Its generation; 0 where the node made the grant itself.
+    #[schemars(with = "i64")]
     pub generation: u64,
     /// Who holds it: a pod as namespace/name, or the account and command of a kerf run.
     pub holder: String,
@@ -137,6 +139,7 @@ pub struct Refused {
     #[schemars(with = "String")]
     pub id: GrantId,
     /// The generation that was refused.
+    #[schemars(with = "i64")]
     pub generation: u64,
     /// Why.
     pub reason: String,

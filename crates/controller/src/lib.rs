@@ -1,1 +1,3 @@
 //! The webhook and the scheduling loop.
+
+pub mod webhook;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::Bytes;
 
@@ -45,7 +45,7 @@ pub struct Card {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub numa: Option<u32>,
     /// The best path to each other card of its machine, by index.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "by_index")]
     pub links: BTreeMap<u32, Link>,
 }
 
@@ -54,6 +54,12 @@ impl Card {
     pub fn new(id: CardId, index: u32, model: impl Into<String>, memory: Bytes) -> Self {
         Self { id, index, model: model.into(), memory, numa: None, links: BTreeMap::new() }
     }
+}
+
+/// JSON's keys are text, and serde reads them as numbers by itself only outside a flattened struct.
+fn by_index<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<u32, Link>, D::Error> {
+    let links = BTreeMap::<String, Link>::deserialize(input)?.into_iter();
+    links.map(|(index, link)| Ok((index.parse().map_err(D::Error::custom)?, link))).collect()
 }
 
 /// The path between two cards, from slowest to fastest. It is written as `nvidia-smi topo -m` does.

@@ -21,7 +21,7 @@ pub use self::{
     rewrite::{rewrite, round_sizes},
     settings::Invalid,
 };
-use crate::names::resource;
+use crate::names::{label, resource};
 
 /// The most cards that one container may ask for.
 pub const MAX_CARDS: u32 = 128;
@@ -70,6 +70,13 @@ pub fn read_parts(metadata: &ObjectMeta, spec: &PodSpec) -> Result<Reading, Inva
     hami::read_annotations(annotations, &mut request, &mut warnings)?;
     warn_of_gangs(metadata, &mut warnings);
     Ok(Reading { request: Some(request), warnings: warnings.into() })
+}
+
+/// Whether a pod's labels ask Kerf to leave it alone.
+pub fn opts_out(metadata: &ObjectMeta) -> bool {
+    let is =
+        |key, value| metadata.labels.as_ref().and_then(|l| l.get(key)).is_some_and(|v| v == value);
+    is(label::IGNORE, "true") || is("hami.io/webhook", "ignore")
 }
 
 /// Whether a resource only describes a slice. No node advertises these, so a scheduler must not

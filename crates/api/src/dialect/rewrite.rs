@@ -15,7 +15,7 @@ pub fn rewrite(spec: &mut PodSpec, request: &Request) {
     round_sizes(spec);
     for container in containers(spec) {
         let Some(asked) = request.containers.iter().find(|c| c.name == container.name) else {
-            // Left in place, a size beside zero cards would keep kube-scheduler from placing the pod.
+            // No node advertises a size, so one left beside zero cards would strand the pod.
             retain(container, |name| !describes_slice(name));
             continue;
         };

@@ -1,0 +1,23 @@
+{{ include "kerf.account" (list . "agent") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kerf-agent
+rules:
+  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [nodes], verbs: [get] }
+  - { apiGroups: [""], resources: [events], verbs: [create] }
+  - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [get, list, watch, create, patch] }
+  - { apiGroups: [kerf.dev], resources: [gpunodes/status], verbs: [patch] }
+  {{- if .Values.agent.evictOverLimit }}
+  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "kerf.metadata" (list . "agent") | nindent 2 }}
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [kerf-grant-key], verbs: [list, watch] }

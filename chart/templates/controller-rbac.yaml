@@ -1,0 +1,42 @@
+{{ include "kerf.account" (list . "controller") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kerf-controller
+rules:
+  # What placement reads.
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, resourcequotas, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    verbs: [list, watch]
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+  - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list, watch, patch] }
+  - { apiGroups: [kerf.dev], resources: [gpunodes/status], verbs: [patch] }
+  # Placing pods, saying why they wait, and preempting them.
+  - { apiGroups: [""], resources: [pods/binding, events], verbs: [create] }
+  - { apiGroups: [""], resources: [pods], verbs: [get, patch, delete] }
+  - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, patch] }
+  # Publishing the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [kerf]
+    verbs: [get, patch]
+  {{- if .Values.webhook.nvidiaRuntimeClass }}
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create] }
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "kerf.metadata" (list . "controller") | nindent 2 }}
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kerf-controller], verbs: [get, update] }
+  # Kubernetes cannot narrow `create` to a name.
+  - { apiGroups: [""], resources: [secrets, configmaps], verbs: [create] }
+  - { apiGroups: [""], resources: [secrets], resourceNames: [kerf-grant-key, kerf-webhook], verbs: [get, update] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [kerf-grant-key], verbs: [get, list, watch, patch] }

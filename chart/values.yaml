@@ -1,0 +1,61 @@
+image:
+  # No public registry holds the image: `cargo xtask image --push REPOSITORY:TAG` puts it in yours.
+  repository: localhost/kerf
+  # The chart's appVersion when empty.
+  tag: ""
+  # When set (sha256:...), it is used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in Kerf's namespace.
+  pullSecrets: []
+
+# The namespaces whose GPU pods Kerf takes over. A pod must pass all three.
+namespaces:
+  # Names; every namespace when empty. Names need Kubernetes 1.21.
+  include: []
+  exclude: []
+  # Labels that the namespace must have.
+  selector: {}
+
+# Simulated cards for every served node, such as A100x2, for trying Kerf without a GPU.
+simulate: ""
+
+agent:
+  # The nodes that Kerf serves. On a node with no NVIDIA driver the agent only waits for one.
+  nodeSelector: {}
+  affinity: {}
+  tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+  # Evict a pod that NVML shows above its memory limit. When false it is only reported.
+  evictOverLimit: false
+  priorityClassName: system-node-critical
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+
+controller:
+  replicas: 2
+  nodeSelector: {}
+  # Replicas prefer different nodes when empty.
+  affinity: {}
+  tolerations: []
+  # For pod networks that the API server cannot reach. Set webhook.port too: kubelets hold 10250.
+  hostNetwork: false
+  priorityClassName: system-cluster-critical
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+
+webhook:
+  # Private GKE control planes reach only 443 and 10250.
+  port: 10250
+  # The API server refuses a pod whose RuntimeClass does not exist before any webhook sees it. When
+  # true, the controller makes a RuntimeClass named nvidia where there is none, and GPU pods that
+  # name it run on the node's default runtime.
+  nvidiaRuntimeClass: true
+
+# GKE admits the two priority classes above only into a namespace that has a quota for them.
+criticalPodsQuota: false

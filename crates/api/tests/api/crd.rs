@@ -1,0 +1,45 @@
+use kerf_api::gpu_node::{Booked, CardStatus, GpuNode, GpuNodeStatus};
+use kerf_model::{Bytes, Card, CardId, GrantId, Link, Load};
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+/// `UPDATE_EXPECT=1 cargo test` rewrites the file.
+#[test]
+fn the_chart_carries_the_schema_that_the_code_has() {
+    let yaml = serde_saphyr::to_string(&GpuNode::crd()).unwrap();
+    expect_test::expect_file!["../../../../chart/files/gpunodes.yaml"]
+        .assert_eq(&format!("# Generated from crates/api/src/gpu_node.rs.\n{yaml}"));
+}
+
+#[test]
+fn the_api_server_would_keep_every_field_of_the_models_types() {
+    let id = CardId::new("GPU-a");
+    let card = Card {
+        id: id.clone(),
+        index: 0,
+        model: "Tesla T4".into(),
+        memory: Bytes::gib(16),
+        numa: Some(0),
+        links: [(1, Link::NvLink(12))].into(),
+    };
+    let cards = [(id, Load::default())].into();
+    let status = GpuNodeStatus {
+        cards: vec![CardStatus { card, fault: Some("lost".into()), outside: Bytes::ZERO }],
+        grants: vec![Booked { id: GrantId::new("1"), generation: 1, holder: "a/b".into(), cards }],
+        ..Default::default()
+    };
+    let schema = &json!(GpuNode::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    assert_described(&json!(status), &schema["properties"]["status"], "status");
+    assert_eq!(serde_json::from_value::<GpuNodeStatus>(json!(status)).unwrap(), status);
+}
+
+fn assert_described(value: &Value, schema: &Value, path: &str) {
+    assert!(schema.is_object(), "the schema lacks {path}");
+    for item in value.as_array().into_iter().flatten() {
+        assert_described(item, &schema["items"], path);
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let described = schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
+        assert_described(field, described, &format!("{path}.{key}"));
+    }
+}

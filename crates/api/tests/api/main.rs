@@ -1,0 +1,5 @@
+//! The crate as its users see it: manifests in, requests and schemas out.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod crd;

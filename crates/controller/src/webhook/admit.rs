@@ -1,0 +1,72 @@
+//! What becomes of a pod, or a pod template, on its way in.
+
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Toleration};
+use kerf_api::{
+    dialect::{self, Invalid},
+    names::{SCHEDULER, annotation, label, resource},
+};
+
+use super::runtime_class;
+
+/// Takes over a new pod if it asks for a GPU. Returns the warnings for whoever created it.
+pub fn pod(pod: &mut PodTemplateSpec, runtime_class: bool) -> Result<Vec<String>, Invalid> {
+    let (metadata, Some(spec)) = (pod.metadata.get_or_insert_default(), &mut pod.spec) else {
+        return Ok(Vec::new());
+    };
+    let reading = dialect::read_parts(metadata, spec)?;
+    let Some(request) = reading.request else {
+        dialect::rewrite(spec, &Default::default());
+        return Ok(reading.warnings);
+    };
+    take_over(spec, &request, runtime_class);
+    metadata.labels.get_or_insert_default().insert(label::MANAGED.into(), "true".into());
+    // A manifest exported from a running pod carries that pod's grant.
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(annotation::GRANT);
+    }
+    Ok(reading.warnings)
+}
+
+/// Rewrites a pod that was taken over once more, so that applying its manifest again changes
+/// nothing. Whatever else differs is for the API server to judge.
+pub fn pod_update(pod: &mut PodTemplateSpec, old: &PodTemplateSpec, runtime_class: bool) {
+    if let (Some(metadata), Some(spec)) = (&pod.metadata, &mut pod.spec)
+        && Some(&*spec) != old.spec.as_ref()
+        && let Ok(reading) = dialect::read_parts(metadata, spec)
+        && let Some(request) = reading.request
+    {
+        take_over(spec, &request, runtime_class);
+    }
+}
+
+/// Checks the template of a Deployment or the like. Its pods are taken over as they are made.
+pub fn template(template: &mut PodTemplateSpec) -> Result<Vec<String>, Invalid> {
+    let metadata = template.metadata.clone().unwrap_or_default();
+    let Some(spec) = &mut template.spec else { return Ok(Vec::new()) };
+    if dialect::opts_out(&metadata) {
+        return Ok(Vec::new());
+    }
+    let reading = dialect::read_parts(&metadata, spec)?;
+    dialect::round_sizes(spec);
+    Ok(reading.warnings)
+}
+
+fn take_over(spec: &mut PodSpec, request: &kerf_model::Request, runtime_class: bool) {
+    dialect::rewrite(spec, request);
+    spec.scheduler_name = Some(SCHEDULER.into());
+    if runtime_class && spec.runtime_class_name.as_deref() == Some(runtime_class::NAME) {
+        spec.runtime_class_name = None;
+        // The API server refuses an overhead that no RuntimeClass accounts for.
+        spec.overhead = None;
+    }
+    let toleration = Toleration {
+        key: Some(resource::GPU.into()),
+        operator: Some("Exists".into()),
+        effect: Some("NoSchedule".into()),
+        ..Toleration::default()
+    };
+    let tolerations = spec.tolerations.get_or_insert_default();
+    if !tolerations.contains(&toleration) {
+        tolerations.push(toleration);
+    }
+}

@@ -1,0 +1,140 @@
+//! The webhook's HTTPS endpoint.
+
+use std::{
+    convert::Infallible,
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{
+        Arc, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    routing::{get, post},
+};
+use kube::core::{
+    DynamicObject,
+    admission::{AdmissionResponse, AdmissionReview},
+};
+use rustls::{
+    ServerConfig,
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use super::{
+    SERVICE,
+    certificate::{self, Certificate},
+    review,
+};
+
+/// An update carries the object twice, and the API server takes objects of up to 3 MiB.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The certificate that new connections are shown.
+#[derive(Debug)]
+pub struct Identity {
+    key: RwLock<Arc<CertifiedKey>>,
+    trusted: AtomicBool,
+}
+
+impl Identity {
+    /// One that nobody trusts, which is enough for the kubelet's probes while the API server is away.
+    pub fn untrusted() -> Result<Self, certificate::Error> {
+        let key = Certificate::issue(SERVICE, Duration::ZERO)?.load()?;
+        Ok(Self { key: RwLock::new(key), trusted: AtomicBool::new(false) })
+    }
+
+    pub fn serve(&self, key: Arc<CertifiedKey>) {
+        *self.key.write().unwrap_or_else(PoisonError::into_inner) = key;
+    }
+
+    pub fn mark_trusted(&self) {
+        self.trusted.store(true, Ordering::Relaxed);
+    }
+
+    fn readiness(&self) -> (StatusCode, &'static str) {
+        if self.trusted.load(Ordering::Relaxed) {
+            (StatusCode::OK, "ok")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "the certificate is not yet published; see the log")
+        }
+    }
+}
+
+impl ResolvesServerCert for Identity {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(Arc::clone(&self.key.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+/// Shakes hands in the background, so that a slow client holds up no other.
+pub struct Listener {
+    tcp: TcpListener,
+    tls: TlsAcceptor,
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+pub async fn listen(port: u16, identity: Arc<Identity>) -> io::Result<Listener> {
+    let any =
+        [(Ipv6Addr::UNSPECIFIED, port).into(), SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))];
+    let tcp = TcpListener::bind(&any[..]).await?;
+    let config = ServerConfig::builder_with_provider(certificate::provider().into())
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_no_client_auth()
+        .with_cert_resolver(identity);
+    Ok(Listener { tcp, tls: Arc::new(config).into(), handshakes: JoinSet::new() })
+}
+
+impl axum::serve::Listener for Listener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            tokio::select! {
+                (stream, peer) = axum::serve::Listener::accept(&mut self.tcp) => {
+                    // Without this a small answer can wait 40 ms for an acknowledgement.
+                    let _ = stream.set_nodelay(true);
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream));
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
+                }
+                Some(finished) = self.handshakes.join_next() => {
+                    if let Ok(Some(connection)) = finished {
+                        return connection;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+}
+
+pub async fn run(listener: Listener, identity: Arc<Identity>, runtime_class: bool) -> Infallible {
+    let admit = move |Json(review): Json<AdmissionReview<DynamicObject>>| async move {
+        let response = review.try_into().map(|request| review::answer(&request, runtime_class));
+        Json(response.unwrap_or_else(AdmissionResponse::invalid).into_review())
+    };
+    let routes = Router::new()
+        .route("/admit", post(admit))
+        .route("/healthz", get(async || "ok"))
+        .route("/readyz", get(move || async move { identity.readiness() }))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
+    let ended = axum::serve(listener, routes).await;
+    unreachable!("axum serves for ever, but ended with {ended:?}")
+}
