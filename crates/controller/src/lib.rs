@@ -1,3 +1,6 @@
 //! The webhook and the scheduling loop.
 
 pub mod webhook;
+
+pub mod translate;
+pub mod volumes;

@@ -3,7 +3,8 @@
 use std::{fmt, net::IpAddr, sync::Arc};
 
 use super::{
-    LabelSelector, Labels, NodeSelector, NodeTerm, PodTerm, Resources, Spread, Taint, Toleration,
+    Disk, LabelSelector, Labels, NodeSelector, NodeTerm, PodTerm, Resources, Spread, Taint,
+    Toleration,
 };
 
 /// Text that repeats across objects, and so is shared.
@@ -28,6 +29,8 @@ pub struct NodeFacts {
     pub taints: Vec<Taint>,
     /// Whether it is marked unschedulable.
     pub cordoned: bool,
+    /// How many disks it attaches for each in-tree plugin, under the name of that plugin's CSI driver.
+    pub attach_limits: Vec<(Name, u64)>,
 }
 
 impl NodeFacts {
@@ -53,6 +56,10 @@ pub struct Footprint {
     pub ports: Vec<HostPort>,
     /// Its affinity and anti-affinity to other pods.
     pub terms: Vec<PodTerm>,
+    /// Its volume claims, each named once.
+    pub claims: Vec<Name>,
+    /// The disks that it names directly.
+    pub disks: Vec<Disk>,
 }
 
 impl Footprint {
@@ -77,6 +84,8 @@ pub struct Constraints {
     pub tolerations: Vec<Toleration>,
     /// Its topology spread constraints.
     pub spread: Vec<Spread>,
+    /// The claims of its ephemeral volumes, each with the UID that must own it.
+    pub ephemeral_claims: Vec<(Name, Name)>,
     /// Its scheduling gates.
     pub gates: Vec<Name>,
     /// Whatever it asks that Kerf cannot honour, named as in its manifest.

@@ -1,8 +1,8 @@
 //! Checks one pod against one node at a time.
 
 use super::{
-    Constraints, Footprint, Index, NodeFacts, NodeId, Refusal, Resource, Toleration,
-    affinity::Affinity, index::Slot, spread::Census,
+    Constraints, Footprint, Index, NodeFacts, NodeId, Refusal, Resource, Toleration, VolumePlan,
+    affinity::Affinity, index::Slot, spread::Census, volumes::Claims,
 };
 
 pub(super) type Verdict = Result<(), Refusal>;
@@ -19,10 +19,14 @@ impl Site<'_> {
         self.victims.iter().map(|victim| i64::from(test(victim))).sum()
     }
 
+    /// The pods on the node, victims included.
+    pub fn pods(&self) -> impl Iterator<Item = &Footprint> {
+        self.slot.pods.iter().map(|pod| &**pod)
+    }
+
     /// How many of the pods that stay pass the test.
     pub fn pods_where(&self, test: impl Fn(&Footprint) -> bool) -> i64 {
-        self.slot.pods.iter().map(|pod| i64::from(test(pod))).sum::<i64>()
-            - self.victims_where(test)
+        self.pods().map(|pod| i64::from(test(pod))).sum::<i64>() - self.victims_where(test)
     }
 
     #[inline]
@@ -42,6 +46,7 @@ pub struct Filter<'a> {
     pub(super) pod: &'a Constraints,
     pub(super) affinity: Affinity<'a>,
     required_spread: Vec<Census<'a>>,
+    claims: Claims<'a>,
 }
 
 impl<'a> Filter<'a> {
@@ -56,6 +61,7 @@ impl<'a> Filter<'a> {
         Ok(Self {
             index,
             pod,
+            claims: Claims::new(index, pod)?,
             affinity: Affinity::new(index, &pod.footprint),
             required_spread: required.map(|rule| Census::new(index, pod, rule)).collect(),
         })
@@ -88,6 +94,15 @@ impl<'a> Filter<'a> {
         refusals
     }
 
+    /// What must be bound before the pod is bound to a node that has passed [`check`](Self::check).
+    pub fn volume_plan(&self, id: NodeId) -> VolumePlan {
+        let plan = self.index.node(id).and_then(|node| {
+            let bindings = self.claims.bindings(node).ok().filter(|found| !found.is_empty())?;
+            Some(VolumePlan { node: node.clone(), bindings })
+        });
+        plan.unwrap_or_default()
+    }
+
     fn site<'s>(&'s self, id: NodeId, victims: &'s [&'s Footprint]) -> Result<Site<'s>, Refusal> {
         match self.index.slot(id) {
             Some(slot @ Slot { facts: Some(node), .. }) => Ok(Site { node, slot, victims }),
@@ -103,7 +118,9 @@ impl<'a> Filter<'a> {
         heed(self.tolerates(site.node, false))?;
         heed(self.has_topology(site.node))?;
         heed(self.each_resource(|resource| self.could_hold(site.node, resource)))?;
+        heed(self.claims.are_in_reach(site.node))?;
 
+        heed(self.claims.can_be_bound(site.node))?;
         heed(self.is_open(site.node))?;
         heed(self.tolerates(site.node, true))?;
         heed(self.affinity.finds_partners(site))?;
@@ -111,6 +128,9 @@ impl<'a> Filter<'a> {
         heed(has_pod_slot(site))?;
         heed(self.each_resource(|resource| self.has_free(site, resource)))?;
         heed(self.has_ports(site))?;
+        heed(self.claims.are_not_in_use(site))?;
+        heed(self.claims.share_no_disk(site))?;
+        heed(self.claims.can_attach(site))?;
         heed(self.affinity.avoids_the_shunned(site))?;
         heed(self.affinity.is_not_shunned(site))?;
         heed(self.required_spread.iter().try_for_each(|census| census.stays_even(site)))

@@ -5,7 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use kerf_model::Bytes;
 
 use super::{
-    Constraints, Filter, Footprint, Labels, Name, NodeFacts, NodeId, Refusal, Resources, Taint,
+    Constraints, Filter, Footprint, Key, Labels, Name, NodeFacts, NodeId, Refusal, Resources,
+    Storage, Taint,
     peers::{Filed, Peers, Tally},
 };
 
@@ -17,6 +18,8 @@ pub struct Index {
     namespaces: HashMap<Name, Labels>,
     pub(super) peers: Peers,
     soft_taints: Filed<(), Taint>,
+    claim_users: Filed<Key, ()>,
+    storage: Storage,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,6 +50,9 @@ impl Index {
     /// Counts a pod on a node.
     pub fn add_pod(&mut self, id: NodeId, pod: Arc<Footprint>) {
         self.peers.add(id, &pod);
+        for claim in claims(&pod) {
+            self.claim_users.add(claim, (), id);
+        }
         let slot = self.slot_mut(id);
         slot.requested += &pod.requests;
         slot.pods.push(pod);
@@ -63,6 +69,9 @@ impl Index {
             slot.requested += &other.requests;
         }
         self.peers.remove(id, pod);
+        for claim in claims(pod) {
+            self.claim_users.remove(claim, (), id);
+        }
     }
 
     /// Records a namespace's labels, or with `None` forgets them.
@@ -71,6 +80,11 @@ impl Index {
             Some(labels) => self.namespaces.insert(name, labels),
             None => self.namespaces.remove(&name),
         };
+    }
+
+    /// The storage objects.
+    pub fn storage_mut(&mut self) -> &mut Storage {
+        &mut self.storage
     }
 
     /// What is known of a node.
@@ -117,6 +131,16 @@ impl Index {
         tally.iter().filter_map(|(id, count)| Some((self.node(*id)?, i64::from(*count))))
     }
 
+    pub(super) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// How many pods use a claim.
+    pub(super) fn users_of(&self, claim: &Key) -> i64 {
+        let tallies = self.claim_users.under(claim);
+        tallies.flat_map(|((), tally)| self.tallied(tally)).map(|(_, count)| count).sum()
+    }
+
     pub(super) fn namespace_labels(&self, name: &str) -> Option<&Labels> {
         self.namespaces.get(name)
     }
@@ -125,4 +149,8 @@ impl Index {
     pub(super) fn soft_taints(&self) -> impl Iterator<Item = &Taint> {
         self.soft_taints.under(&()).map(|(taint, _)| taint)
     }
+}
+
+fn claims(pod: &Footprint) -> impl Iterator<Item = Key> {
+    pod.claims.iter().map(|name| Key::new(pod.namespace.clone(), name.clone()))
 }

@@ -177,6 +177,14 @@ impl NodeSelector {
     pub(super) fn matches(&self, node: &NodeFacts) -> bool {
         self.0.iter().any(|term| term.matches(node))
     }
+
+    /// A label that every match has, by which to file the selector.
+    pub(super) fn anchor(&self) -> Option<(Name, Name)> {
+        match &*self.0 {
+            [only] => only.labels.anchor(),
+            _ => None,
+        }
+    }
 }
 
 impl FromIterator<NodeTerm> for NodeSelector {

@@ -20,6 +20,7 @@ mod resources;
 mod score;
 mod spread;
 mod taints;
+mod volumes;
 mod wording;
 
 pub use affinity::{PodTerm, Pull};
@@ -31,3 +32,7 @@ pub use refusal::{Cure, Refusal};
 pub use resources::{Resource, Resources};
 pub use spread::Spread;
 pub use taints::{Effect, Taint, Toleration};
+pub use volumes::{
+    Attachment, Capacity, Claim, ClaimBinding, ClaimRef, Class, Device, Disk, Form, Key, Storage,
+    StorageChange, StorageKind, Volume, VolumePlan, VolumeRefusal,
+};

@@ -1,6 +1,8 @@
 //! Why a pod may not run on a node.
 
-use super::{HostPort, LabelSelector, Name, NodeSelector, Requirement, Resource, Taint};
+use super::{
+    HostPort, LabelSelector, Name, NodeSelector, Requirement, Resource, Taint, VolumeRefusal,
+};
 
 /// What it would take for a refusal to end, from the hardest to the easiest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -113,6 +115,8 @@ pub enum Refusal {
         /// How far the domains fall short of `minDomains`.
         missing_domains: usize,
     },
+    /// Its volumes rule the node out.
+    Volume(VolumeRefusal),
 }
 
 impl Refusal {
@@ -135,6 +139,7 @@ impl Refusal {
             | Self::PodAntiAffinity { .. }
             | Self::Shunned { .. }
             | Self::Skew { .. } => Cure::Eviction,
+            Self::Volume(refusal) => refusal.cure(),
         }
     }
 }

@@ -67,6 +67,7 @@ impl Refusal {
             Self::PodAntiAffinity { .. } => "ruled out by pod anti-affinity",
             Self::Shunned { .. } => "ruled out by another pod's anti-affinity",
             Self::Skew { .. } => "ruled out by topology spread",
+            Self::Volume(refusal) => refusal.summary(),
         }
     }
 
@@ -119,6 +120,7 @@ impl Refusal {
                 "Make room in the emptiest domain, raise maxSkew, or use ScheduleAnyway.".into()
             }
             Self::Skew { key, .. } => format!("Add a node with a new {key}, or lower minDomains."),
+            Self::Volume(refusal) => refusal.remedy(),
         }
     }
 }
@@ -180,6 +182,7 @@ impl fmt::Display for Refusal {
                     missing => write!(f, "while minDomains lacks {missing}"),
                 }
             }
+            Self::Volume(refusal) => refusal.fmt(f),
         }
     }
 }
