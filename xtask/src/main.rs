@@ -4,7 +4,14 @@
 //! runtime and none of the product's crates. It drives the product as a user would.
 
 mod bench;
+mod cache;
+mod cluster;
+mod fetch;
+mod files;
+mod image;
 mod process;
+mod progress;
+mod system;
 mod workspace;
 
 use std::process::ExitCode;
@@ -15,6 +22,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Start, use and end a real Kubernetes cluster with simulated cards (needs root)
+    Cluster(cluster::Args),
+    /// Build Kerf's image, and push it to a registry
+    Image(image::Args),
     /// Run a benchmark: prints a table, then the figures as one line of JSON
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -22,6 +33,8 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Cluster(args) => cluster::run(args),
+        Task::Image(args) => image::run(&args),
         Task::Bench(bench) => bench.run(),
     };
     match outcome {

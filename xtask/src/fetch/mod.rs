@@ -1,0 +1,19 @@
+//! Programs and files from conda-forge, Debian and PyPI. Nothing is installed on the machine.
+
+pub mod conda;
+pub mod debian;
+pub mod pypi;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+/// One `kubectl` serves every version of the cluster, so that tests can use the same flags on all.
+pub fn kubectl() -> Result<PathBuf> {
+    Ok(conda::package("kubernetes-client", "1.34.3")?.join("bin/kubectl"))
+}
+
+/// The `helm` program.
+pub fn helm() -> Result<PathBuf> {
+    Ok(conda::package("kubernetes-helm", "3.19.0")?.join("bin/helm"))
+}
