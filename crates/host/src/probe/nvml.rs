@@ -1,0 +1,70 @@
+//! One card's facts, from NVML.
+
+use std::{collections::BTreeMap, path::Path};
+
+use kerf_model::{Bytes, Card, CardId};
+use nvml_wrapper::{Device, Nvml, enums::device::UsedGpuMemory, error::NvmlError};
+
+use super::{CardState, GpuProcess, LostCard, topology};
+
+pub(super) fn start(library: &Path) -> Result<Nvml, String> {
+    let started = Nvml::builder().lib_path(library.as_os_str()).init();
+    started.map_err(|error| format!("{}: {}", library.display(), explain(error)))
+}
+
+pub(super) fn explain(error: NvmlError) -> String {
+    match error {
+        NvmlError::DriverNotLoaded => {
+            "the kernel module is not loaded, or /dev/nvidiactl is missing; run `modprobe nvidia`"
+        }
+        NvmlError::LibRmVersionMismatch => {
+            "the libraries and the kernel module differ in version; reload the module, or reboot"
+        }
+        NvmlError::NoPermission => "this account may not open /dev/nvidia*; check their modes",
+        NvmlError::GpuLost => "it has fallen off the bus; reset it, or reboot",
+        NvmlError::FailedToLoadSymbol(_) => "the driver is too old; install version 510 or later",
+        other => return other.to_string(),
+    }
+    .into()
+}
+
+pub(super) fn card(driver: &Nvml, index: u32) -> Result<CardState, LostCard> {
+    let lost = |id, error| LostCard { index, id, reason: explain(error) };
+    let device = driver.device_by_index(index).map_err(|error| lost(None, error))?;
+    let id = CardId::new(device.uuid().map_err(|error| lost(None, error))?);
+    state(&device, id.clone(), index).map_err(|error| lost(Some(id), error))
+}
+
+fn state(device: &Device, id: CardId, index: u32) -> Result<CardState, NvmlError> {
+    let before = device.memory_info()?;
+    let processes = processes(device);
+    let after = device.memory_info()?;
+    // Of the totals that the card passed through meanwhile, take the nearest to the list, or an
+    // allocation made between two calls would seem to be nobody's.
+    let listed: Bytes = processes.iter().map(|process| process.memory).sum();
+    let used = listed.get().clamp(before.used.min(after.used), before.used.max(after.used));
+
+    let memory = Bytes::new(after.total.saturating_sub(after.reserved));
+    let card =
+        Card { numa: topology::numa(device), ..Card::new(id, index, device.name()?, memory) };
+    Ok(CardState { card, minor: device.minor_number()?, used: Bytes::new(used), processes })
+}
+
+/// Some cards and containers refuse these lists. The card's total still counts what they hold.
+fn processes(device: &Device) -> Vec<GpuProcess> {
+    let lists = [device.running_compute_processes(), device.running_graphics_processes()];
+    let mut held = BTreeMap::new();
+    for list in lists.into_iter().flatten() {
+        // Processes of different namespaces can share an id, but one that both computes and draws
+        // is in both lists with the same figure.
+        let mut sums = BTreeMap::<_, Bytes>::new();
+        for process in list {
+            let sum = sums.entry(process.pid).or_default();
+            if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory {
+                *sum = *sum + Bytes::new(bytes);
+            }
+        }
+        held.extend(sums);
+    }
+    held.into_iter().map(|(pid, memory)| GpuProcess { pid, memory }).collect()
+}
