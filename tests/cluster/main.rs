@@ -1,0 +1,5 @@
+//! Kerf on Kubernetes 1.34 with cgroup v2: nodes `n1` and `n2`, each with two simulated A100s.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod sharing;

@@ -1,0 +1,145 @@
+//! What the checker looks at.
+
+use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{list, on_node, text};
+
+/// Where the test cluster installs each node's simulated driver.
+const NVIDIA_SMI: &str = "/run/nvidia/driver/usr/bin/nvidia-smi";
+
+#[derive(Default)]
+pub struct Evidence {
+    pub nodes: Vec<Node>,
+    pub pods: Vec<Value>,
+    pub containers: Vec<Container>,
+}
+
+/// A node with cards.
+#[derive(Default, Deserialize)]
+pub struct Node {
+    pub cards: Vec<Card>,
+    pub processes: Vec<Process>,
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub node: Value,
+    #[serde(skip)]
+    pub gpu_node: Value,
+    /// The limits and usage files on its disk.
+    #[serde(skip)]
+    pub files: String,
+}
+
+/// A card, in the simulator's own words.
+#[derive(Deserialize)]
+pub struct Card {
+    pub uuid: String,
+    pub index: u32,
+    pub total: u64,
+    pub reserved: u64,
+}
+
+/// What one process holds of one card, in the simulator's own words.
+#[derive(Deserialize)]
+pub struct Process {
+    pub mount_namespace: u64,
+    pub card: u32,
+    pub bytes: u64,
+}
+
+/// A running container, as the kernel shows it.
+#[derive(Default)]
+pub struct Container {
+    pub pod_uid: String,
+    pub name: String,
+    pub mount_namespace: u64,
+    /// The N of each `/dev/nvidiaN` in it.
+    pub devices: Vec<u32>,
+    /// The memory limit that it was handed for each card, by UUID.
+    pub limits: BTreeMap<String, u64>,
+}
+
+impl Evidence {
+    pub fn gather() -> Self {
+        let objects = list(&["pods,nodes,gpunodes", "-A"]);
+        let of_kind = |kind| objects.iter().filter(move |object| object["kind"] == kind);
+        // A node that a test made up has no machine behind it, and so no kubelet version.
+        let real = |node: &&Value| !text(&node["status"]["nodeInfo"]["kubeletVersion"]).is_empty();
+        let nodes = of_kind("Node").filter(real).map(|node| {
+            let name = &node["metadata"]["name"];
+            let gpu_node = of_kind("GpuNode").find(|object| object["metadata"]["name"] == *name);
+            Node::read(node, gpu_node.unwrap_or(&Value::Null))
+        });
+        Self {
+            nodes: nodes.collect(),
+            pods: of_kind("Pod").cloned().collect(),
+            containers: containers(),
+        }
+    }
+}
+
+impl Node {
+    fn read(node: &Value, gpu_node: &Value) -> Self {
+        let name = text(&node["metadata"]["name"]);
+        let state = on_node(name, &[NVIDIA_SMI, "--simulator-state"]).output();
+        let find = [
+            "find",
+            "/var/lib/kerf",
+            "-type",
+            "f",
+            "(",
+            "-name",
+            "limits",
+            "-o",
+            "-name",
+            "usage",
+            ")",
+        ];
+        Self {
+            name: name.to_owned(),
+            node: node.clone(),
+            gpu_node: gpu_node.clone(),
+            files: on_node(name, &find).stdout,
+            ..serde_json::from_str(&state).expect("the simulator prints its state as JSON")
+        }
+    }
+}
+
+/// Nodes are namespaces of this machine, so its `/proc` shows all of their containers.
+fn containers() -> Vec<Container> {
+    let processes = fs::read_dir("/proc").expect("/proc is mounted").flatten();
+    let found = processes.filter_map(|entry| Container::read(&entry.path()));
+    let distinct: BTreeMap<_, _> = found.map(|c| (c.mount_namespace, c)).collect();
+    distinct.into_values().collect()
+}
+
+impl Container {
+    /// The kubelet mounts each container's termination log from `pods/<uid>/containers/<name>/`.
+    fn read(process: &Path) -> Option<Self> {
+        let mounts = fs::read_to_string(process.join("mountinfo")).ok()?;
+        let source = mounts.lines().find_map(|line| {
+            let mut fields = line.split(' ').skip(3);
+            fields.next().filter(|_| fields.next() == Some("/dev/termination-log"))
+        })?;
+        let mut parts = source.split('/').skip_while(|&part| part != "pods").skip(1);
+        let (pod_uid, name) = (parts.next()?.to_owned(), parts.nth(1)?.to_owned());
+        let devices = fs::read_dir(process.join("root/dev")).ok()?.flatten();
+        let mut devices: Vec<u32> = devices
+            .filter_map(|device| device.file_name().to_str()?.strip_prefix("nvidia")?.parse().ok())
+            .collect();
+        devices.sort_unstable();
+        let limits =
+            fs::read_to_string(process.join("root/run/kerf/limits/limits")).unwrap_or_default();
+        let limits = limits.lines().filter_map(|line| {
+            let mut words = line.strip_prefix("card ")?.split(' ');
+            let uuid = words.next()?.to_owned();
+            Some((uuid, words.find_map(|word| word.strip_prefix("memory="))?.parse().ok()?))
+        });
+        let limits = limits.collect();
+        let mount_namespace = fs::metadata(process.join("ns/mnt")).ok()?.ino();
+        Some(Self { pod_uid, name, mount_namespace, devices, limits })
+    }
+}
