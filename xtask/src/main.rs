@@ -5,7 +5,9 @@
 
 mod bench;
 mod cache;
+mod check;
 mod cluster;
+mod demo;
 mod fetch;
 mod files;
 mod image;
@@ -22,6 +24,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Show four pods sharing one simulated card, on a real cluster
+    Demo(demo::Args),
+    /// Run every check that CI runs
+    Test(check::Args),
     /// Start, use and end a real Kubernetes cluster with simulated cards (needs root)
     Cluster(cluster::Args),
     /// Build Kerf's image, and push it to a registry
@@ -33,6 +39,8 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
+        Task::Test(args) => check::run(&args),
         Task::Cluster(args) => cluster::run(args),
         Task::Image(args) => image::run(&args),
         Task::Bench(bench) => bench.run(),

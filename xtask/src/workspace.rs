@@ -36,6 +36,13 @@ pub fn cargo() -> Command {
     cargo
 }
 
+/// A git command that runs in the root of the checkout.
+pub fn git() -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(root());
+    git
+}
+
 /// One of cargo's profiles.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::services::Service;
-use super::{Cluster, Options, Place, init, install, lifecycle, network, node, runc};
+use super::{Cluster, Options, Place, init, install, lifecycle, network, node, registry, runc};
 use crate::image::oci::{self, Start};
 use crate::image::workloads;
 use crate::progress::{in_parallel, step};
@@ -53,6 +53,8 @@ enum Verb {
         #[arg(long)]
         scratch: bool,
     },
+    /// Start an image registry that nodes can pull from, and print its address (login: kerf, kerf)
+    Registry,
 
     // The parts that a cluster's own processes play.
     #[command(hide = true)]
@@ -98,6 +100,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         Verb::Reboot { node } => reboot(&cluster()?, &node),
         Verb::Load { image, directory, scratch } => load(&cluster()?, &image, &directory, scratch),
+        Verb::Registry => registry::start(&cluster()?).map(|address| println!("{address}")),
         Verb::Boot { machine } => Cluster::recorded(place()?)?.machine(&machine)?.boot(),
         Verb::Init { machine } => init::run(Cluster::recorded(place()?)?.machine(&machine)?),
         Verb::Forward { port } => network::forward(port),

@@ -35,12 +35,6 @@ pub fn install(cluster: &Cluster) -> Result<()> {
 /// Brings an installed Kerf up to date with the chart and the image, and restarts its pods.
 pub fn upgrade(cluster: &Cluster) -> Result<()> {
     step("restart Kerf", || {
-        // Helm installs custom resource definitions, but never changes them.
-        let definitions = workspace::root().join("chart/crds");
-        if definitions.exists() {
-            let apply = ["apply", "--server-side", "--force-conflicts", "--filename"];
-            cluster.kubectl().args(apply).arg(definitions).read()?;
-        }
         apply_chart(cluster)?;
         cluster.kubectl().args(["delete", "pods", "--all", NAMESPACE]).read()?;
         wait_until_serving(cluster)

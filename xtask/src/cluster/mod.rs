@@ -16,8 +16,10 @@ mod pki;
 mod place;
 mod plan;
 mod programs;
+mod registry;
 mod runc;
 mod services;
+mod temporary;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -28,9 +30,10 @@ use serde_json::Value;
 
 pub use self::command::{Args, run};
 use self::machine::Machine;
-pub use self::place::Place;
+use self::place::Place;
 use self::plan::Layout;
-pub use self::plan::Options;
+use self::plan::Options;
+pub use self::temporary::Temporary;
 use crate::files;
 use crate::process::Run;
 
@@ -55,7 +58,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// The cluster that is running at `place`.
-    pub fn open(place: Place) -> Result<Self> {
+    fn open(place: Place) -> Result<Self> {
         let absent = format!(
             "no cluster is up in {}. Start one with `cargo xtask cluster up`",
             place.directory().display()
@@ -129,6 +132,11 @@ impl Cluster {
             format!("this cluster has no {name:?}, only {}", names.join(", "))
         })
     }
+}
+
+/// Fails if this machine's cgroups rule out a cluster with these options of `cluster up`.
+pub fn check_host(options: &str) -> Result<()> {
+    Options::from_line(options)?.layout(cgroups::on_host()?).map(drop)
 }
 
 /// Whether a Kubernetes object's `Ready` condition is true.

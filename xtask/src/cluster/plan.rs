@@ -1,14 +1,14 @@
 //! What a cluster is to be: the options of `cluster up`, checked against each other and the host.
 
 use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
+use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 /// The most nodes that a cluster may have. Each takes about 200 MiB.
 const MAX_NODES: u8 = 32;
 
 /// The options of `cluster up`.
-#[derive(clap::Parser, Clone, Debug, Serialize, Deserialize)]
+#[derive(Parser, Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     /// How many nodes; 0 gives a control plane alone [default: 2, or one for each entry of --gpus]
     #[arg(long, value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_NODES)))]
@@ -86,6 +86,11 @@ pub struct HostCgroups {
 }
 
 impl Options {
+    /// Reads options that are written as on the command line.
+    pub fn from_line(line: &str) -> Result<Self> {
+        Ok(Self::try_parse_from(std::iter::once("up").chain(line.split_whitespace()))?)
+    }
+
     /// Each node's cards, in the simulator's notation.
     pub fn cards(&self) -> Result<Vec<Option<String>>> {
         let listed = self.gpus.len();
@@ -124,15 +129,13 @@ impl Options {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-
     use super::*;
 
     const HYBRID: HostCgroups = HostCgroups { v1: true, v2: true };
     const V2_ONLY: HostCgroups = HostCgroups { v1: false, v2: true };
 
     fn options(line: &str) -> Options {
-        Options::parse_from(std::iter::once("up").chain(line.split_whitespace()))
+        Options::from_line(line).unwrap()
     }
 
     fn cards(line: &str) -> Vec<String> {

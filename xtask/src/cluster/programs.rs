@@ -1,6 +1,5 @@
 //! The programs of which a cluster is made, gathered in its `bin` and `sbin` directories.
 
-use std::env;
 use std::fs;
 use std::path::Path;
 
@@ -14,7 +13,7 @@ use crate::files::{self, quoted};
 /// Fetches what the cluster needs. `bin` is for the user's shell, and `sbin` for the machines.
 pub fn gather(cluster: &Cluster) -> Result<()> {
     // Not links: cargo replaces the first, and root's cache may be closed to the user.
-    files::copy(env::current_exe()?, cluster.bin("xtask"))?;
+    files::copy("/proc/self/exe", cluster.bin("xtask"))?;
     for (name, program) in [("kubectl", fetch::kubectl()?), ("helm", fetch::helm()?)] {
         fs::hard_link(&program, cluster.bin(name))
             .or_else(|_| files::copy(&program, cluster.bin(name)))?;

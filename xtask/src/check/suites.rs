@@ -1,0 +1,46 @@
+//! Cargo's tests: those that run anywhere, and the suites that each get a cluster.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::fixtures;
+use crate::cluster::Temporary;
+use crate::process::Run;
+use crate::workspace;
+
+/// A test target that is marked `test = false`, so that a plain `cargo test` passes over it.
+pub struct Suite {
+    pub name: &'static str,
+    /// The options of its `cluster up`.
+    pub cluster: &'static str,
+}
+
+pub const SUITES: &[Suite] = &[
+    Suite { name: "cluster", cluster: "--nodes 2 --gpus A100x2 --kubernetes 1.34 --cgroup v2" },
+    Suite { name: "legacy", cluster: "--nodes 1 --gpus V100 --kubernetes 1.18 --cgroup v1" },
+];
+
+impl Suite {
+    pub fn run(&self, arguments: &[String]) -> Result<()> {
+        let target = format!("--test={}", self.name);
+        // Built first, so that no cluster idles meanwhile.
+        cargo_test()?.args([&target, "--no-run"]).run()?;
+        let cluster = Temporary::up(&format!("test-{}", self.name), self.cluster)?;
+        cluster.attach(cargo_test()?).args([&target, "--"]).args(arguments).run()
+    }
+}
+
+/// Runs every test that needs no cluster.
+pub fn unit(arguments: &[String]) -> Result<()> {
+    cargo_test()?.args(["--no-fail-fast", "--"]).args(arguments).run()
+}
+
+/// Always for the whole workspace: another selection would build dependencies with other features.
+fn cargo_test() -> Result<Command> {
+    let mut cargo = workspace::cargo();
+    cargo.args(["test", "--locked", "--workspace"]);
+    cargo.env("KERF_TEST_PYTHON", fixtures::python()?);
+    cargo.env("KERF_TEST_HEADERS", fixtures::headers()?);
+    Ok(cargo)
+}
