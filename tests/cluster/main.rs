@@ -2,4 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
+mod registry;
 mod sharing;
+mod test_cluster;
