@@ -9,7 +9,7 @@ use super::Translator;
 
 impl Translator {
     /// A selector that was left out matches nothing.
-    pub(super) fn selector(&mut self, selector: Option<&meta::LabelSelector>) -> LabelSelector {
+    pub fn selector(&mut self, selector: Option<&meta::LabelSelector>) -> LabelSelector {
         let Some(selector) = selector else { return LabelSelector::nothing() };
         let mut requirements = self.equalities(&selector.match_labels);
         for each in selector.match_expressions.iter().flatten() {
