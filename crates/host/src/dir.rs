@@ -47,10 +47,17 @@ impl FileError {
     /// Whether the path holds nothing that Kerf could have put there, as opposed to being out of
     /// reach for the moment.
     fn is_foreign(&self) -> bool {
-        let errno = Errno::from_io_error(&self.cause);
-        let foreign = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP, Errno::ACCESS, Errno::NXIO];
-        self.cause.kind() == io::ErrorKind::InvalidData
-            || errno.is_some_and(|e| foreign.contains(&e))
+        match Errno::from_io_error(&self.cause) {
+            Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => true,
+            // Any account can leave junk that others cannot open, but a directory that root has
+            // closed may well hold grants.
+            Some(Errno::ACCESS) => {
+                let nearest = self.path.ancestors().find_map(|path| path.symlink_metadata().ok());
+                !nearest.is_some_and(|metadata| metadata.is_dir() && metadata.uid() == 0)
+            }
+            Some(_) => false,
+            None => self.cause.kind() == io::ErrorKind::InvalidData,
+        }
     }
 }
 
@@ -100,9 +107,12 @@ impl Dir {
         self.file.metadata().is_ok_and(|metadata| metadata.uid() == geteuid().as_raw())
     }
 
-    /// Whether it is root's or this account's.
-    pub fn is_trusted(&self) -> bool {
-        self.is_mine() || self.file.metadata().is_ok_and(|metadata| metadata.uid() == 0)
+    /// Whether it is root's or this account's, or else the work of the only one who can write to
+    /// its parent.
+    pub fn is_trusted_in(&self, parent: &Self) -> bool {
+        self.is_mine()
+            || self.file.metadata().is_ok_and(|metadata| metadata.uid() == 0)
+            || parent.file.metadata().is_ok_and(|metadata| metadata.mode() & 0o002 == 0)
     }
 
     /// How long ago a name was last added or removed.

@@ -9,7 +9,6 @@
 //! processes. It may use `model`, `ledger` and `cuda`. The driver is never loaded into the caller.
 
 #![allow(unsafe_code, reason = "detaching a process and naming a user have no safe wrappers")]
-#![expect(dead_code, reason = "the book's half for runs has no caller yet")]
 
 mod book;
 mod dir;
@@ -18,6 +17,7 @@ mod library;
 mod probe;
 pub mod process;
 mod rooted;
+pub mod run;
 mod state;
 mod surplus;
 mod tenant;

@@ -4,6 +4,9 @@ use std::{collections::BTreeMap, fs, iter};
 
 use serde::{Deserialize, Serialize};
 
+/// Unlike the program's path, this outlives an upgrade.
+pub(crate) const THIS_PROGRAM: &str = "/proc/self/exe";
+
 /// One container of one pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodContainer {

@@ -48,8 +48,13 @@ impl StateDir {
     pub fn open_for_agent(host_root: &Path) -> Result<Self, FileError> {
         match chosen() {
             Some(path) => Self { path: real(&path)?, other: None }.prepared(OWNED),
-            None => Self::installed(host_root).prepared(OWNED),
+            None => Self::installed_under(host_root),
         }
+    }
+
+    /// `/var/lib/kerf` on the machine whose root is at `host_root`, whatever the environment says.
+    pub fn installed_under(host_root: &Path) -> Result<Self, FileError> {
+        Self::installed(host_root).prepared(OWNED)
     }
 
     /// The directory for a `kerf run` by this account.
@@ -72,7 +77,11 @@ impl StateDir {
         Ok(self.open()?.make("simulated", SHARED)?.make(spec, SHARED)?.path().into())
     }
 
-    pub(crate) fn usual(root: &Path) -> Result<Self, FileError> {
+    pub(crate) fn existing(path: &Path) -> Self {
+        Self { path: path.into(), other: None }
+    }
+
+    fn usual(root: &Path) -> Result<Self, FileError> {
         let installed = Self::installed(root);
         let takes_runs = |state: &Self| access(state.path.join(RUNS_DIR), Access::WRITE_OK).is_ok();
         let prepared = installed.path.is_dir().then(|| installed.clone().prepared(OWNED).ok());
@@ -119,4 +128,33 @@ fn real(path: &Path) -> Result<PathBuf, FileError> {
     fs::canonicalize(path)
         .or_else(|_| std::path::absolute(path))
         .map_err(|error| FileError::new("open", path, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn runs_move_to_the_installed_directory_once_it_exists_and_still_read_the_other() {
+        let root = tempfile::tempdir().unwrap();
+        let [installed, improvised] = [INSTALLED, IMPROVISED].map(|p| rooted::join(root.path(), p));
+        let places = || StateDir::usual(root.path()).unwrap().places().map(PathBuf::from).collect();
+        let before: Vec<_> = places();
+        assert_eq!(before, [&*improvised, &*installed]);
+        assert_eq!(improvised.metadata().unwrap().mode() & 0o7777, SHARED);
+
+        fs::create_dir_all(&installed).unwrap();
+        assert_eq!(places(), [installed, improvised]);
+    }
+
+    #[test]
+    fn a_link_planted_in_var_tmp_is_not_followed() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join("var/tmp")).unwrap();
+        symlink(root.path(), rooted::join(root.path(), IMPROVISED)).unwrap();
+        assert!(StateDir::usual(root.path()).is_err());
+        assert!(!root.path().join(RUNS_DIR).exists());
+    }
 }

@@ -95,7 +95,7 @@ impl Entry {
     }
 
     /// Reads the grant that was accepted in a directory.
-    pub(super) fn accepted(dir: &Dir, id: &str, is_run: bool) -> Result<Option<Self>, FileError> {
+    pub(crate) fn accepted(dir: &Dir, id: &str, is_run: bool) -> Result<Option<Self>, FileError> {
         let bytes = match dir.read(RECORD, MAX_SIZE) {
             Err(error) if error.is_missing() => return Ok(None),
             other => other.map_err(|error| error.to_string()),

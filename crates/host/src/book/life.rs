@@ -39,14 +39,18 @@ pub(crate) fn of(run: &Dir) -> Life {
     // Asked first: a watcher lists what it finds before it could go.
     let watched = run.open_file(WATCHER).is_ok_and(|file| dir::is_locked(&file));
     let members = members(run);
-    let used = || usage_files(run).iter().any(tenant::in_use);
-    if !members.is_empty() || dir::is_locked(run.file()) || used() {
+    if !members.is_empty() || is_held(run) {
         Life::Running(members)
     } else if watched {
         Life::Ending
     } else {
         Life::Over
     }
+}
+
+/// Whether some process has one of the run's locks.
+pub(crate) fn is_held(run: &Dir) -> bool {
+    dir::is_locked(run.file()) || usage_files(run).iter().any(tenant::in_use)
 }
 
 /// The listed processes that are still alive.

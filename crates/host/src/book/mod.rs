@@ -243,7 +243,8 @@ impl Book {
             let Some(state) = if_present(Dir::open(place))? else { continue };
             // Pods never expire, so they are believed only from the agent's account.
             let pods = if_present(state.dir(PODS_DIR))?;
-            shelves.extend(pods.filter(|pods| pods.is_trusted()).map(|pods| (pods, false)));
+            shelves
+                .extend(pods.filter(|pods| pods.is_trusted_in(&state)).map(|pods| (pods, false)));
             shelves.extend(if_present(state.dir(RUNS_DIR))?.map(|runs| (runs, true)));
         }
         Ok(shelves)

@@ -82,6 +82,10 @@ impl Room {
         self.entries.iter().any(|entry| entry.life == Some(Life::Ending))
     }
 
+    pub(crate) fn has_outsiders(&self) -> bool {
+        self.outside.values().any(|&bytes| bytes > Bytes::ZERO)
+    }
+
     pub(super) fn without(mut self, own: impl Fn(&Entry) -> bool) -> Self {
         self.entries.retain(|entry| !own(entry));
         self

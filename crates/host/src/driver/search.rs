@@ -92,13 +92,16 @@ impl Tree {
             let source = self.resolve(target).map(on_machine)?;
             Some(RuntimeDir { source, target: target.into() })
         };
+        // LD_LIBRARY_PATH can lead into a simulator that is installed anywhere.
+        let has_simulator =
+            |dir: &Path| rooted::join(&self.reach(dir), SIMULATOR_DIR).symlink_metadata().is_ok();
         let own_dev = self.resolve("dev/nvidiactl").map(|_| self.root.join("dev"));
         Some(Driver {
             root: self.root.clone(),
             libraries: self.libraries(&dirs, &version),
             programs: PROGRAMS.iter().filter_map(program).map(on_machine).collect(),
             runtime_dirs: RUNTIME_DIRS.iter().filter_map(runtime_dir).collect(),
-            simulated: self.reach(Path::new(SIMULATOR_DIR)).symlink_metadata().is_ok(),
+            simulated: nvml.ancestors().any(has_simulator),
             nvml: on_machine(nvml),
             dev: own_dev.unwrap_or_else(|| "/dev".into()),
             host_root: host.into(),

@@ -15,7 +15,7 @@ use std::{
         fd::OwnedFd,
         unix::{net::UnixStream, process::CommandExt},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
     time::Duration,
@@ -27,7 +27,7 @@ use kerf_model::CardId;
 use serde::{Deserialize, Serialize};
 pub use survey::{CardState, GpuProcess, LostCard, Survey};
 
-use crate::Driver;
+use crate::{Driver, process};
 
 /// Without persistence mode, NVML takes about a second a card to start.
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -71,15 +71,17 @@ type Answer = Result<Survey, String>;
 impl Probe {
     /// A probe whose child is this very program, run as `kerf probe`.
     pub fn new(driver: &Driver) -> Self {
-        // Unlike the program's path, this outlives an upgrade.
-        Self::with_program(driver, "/proc/self/exe")
+        Self::of_library(&driver.reach(driver.nvml()))
     }
 
     /// A probe whose child is `program probe LIBRARY`, which must call [`serve_probe`].
     pub fn with_program(driver: &Driver, program: impl Into<PathBuf>) -> Self {
-        let nvml = driver.reach(driver.nvml());
-        let known = BTreeMap::new();
-        Self { program: program.into(), nvml, deadline: DEADLINE, child: None, known }
+        Self { program: program.into(), ..Self::new(driver) }
+    }
+
+    pub(crate) fn of_library(nvml: &Path) -> Self {
+        let (program, nvml) = (process::THIS_PROGRAM.into(), nvml.into());
+        Self { program, nvml, deadline: DEADLINE, child: None, known: BTreeMap::new() }
     }
 
     /// Sets how long an answer may take.

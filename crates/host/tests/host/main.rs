@@ -1,0 +1,10 @@
+//! The host crate against real directories, locks and processes.
+
+#![allow(clippy::unwrap_used, reason = "the helpers of tests fail as tests do")]
+
+mod book;
+mod driver;
+mod fixtures;
+mod library;
+mod probe;
+mod tenant;
