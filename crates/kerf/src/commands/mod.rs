@@ -1,5 +1,8 @@
 //! The command line. Each command has a module with its arguments and a `run`.
 
+mod probe;
+mod watch;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -9,17 +12,23 @@ use clap::{Parser, Subcommand};
 #[command(name = "kerf", version)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[command(hide = true)]
+    Probe(probe::Args),
+    #[command(hide = true)]
+    Watch(watch::Args),
+}
 
 impl Cli {
     /// Runs the command. An error ends in exit status 1; clap ends misuse with 2.
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
-            None => Ok(ExitCode::from(2)),
+            Command::Probe(args) => args.run(),
+            Command::Watch(args) => args.run(),
         }
     }
 }
