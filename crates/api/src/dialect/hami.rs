@@ -78,6 +78,9 @@ pub(super) fn read_size(
 pub(super) fn mebibytes(resources: &Resources) -> Result<Option<u64>, Invalid> {
     let Some(quantity) = resources.parse::<Quantity>(MEMORY)? else { return Ok(None) };
     match quantity.whole() {
+        _ if quantity.ceil().div_ceil(MIB) >= MIB => {
+            Err(resources.invalid_value(MEMORY, "no card is that large; write MiB, such as 4096"))
+        }
         _ if quantity.ceil() >= MIB => Ok(Some(quantity.ceil().div_ceil(MIB))),
         Some(mib) => Ok(Some(mib).filter(|&mib| mib > 0)),
         None => Err(resources.invalid_value(MEMORY, "write a whole number of MiB, such as 4096")),

@@ -13,7 +13,7 @@ use k8s_openapi::{
     api::core::v1::{Pod, PodSpec},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use kerf_model::{Ask, ContainerRequest, Request};
+use kerf_model::{Ask, Bytes, ContainerRequest, MemoryAsk, Request, Slice};
 
 use self::settings::{Annotations, Resources, Warnings, containers};
 pub use self::{
@@ -25,6 +25,9 @@ use crate::names::{label, resource};
 
 /// The most cards that one container may ask for.
 pub const MAX_CARDS: u32 = 128;
+
+/// A context takes some hundreds of MiB before a program allocates anything.
+const USABLE_SLICE: Bytes = Bytes::mib(512);
 
 /// What a pod asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +61,7 @@ pub fn read_parts(metadata: &ObjectMeta, spec: &PodSpec) -> Result<Reading, Inva
         };
         let Some((cards, ask)) = asked else { continue };
         let ask = kerf::limit_compute(ask, compute_limit, &resources)?;
-        check_container(&resources, ask)?;
+        check_container(&resources, ask, &mut warnings)?;
         hami::warn_of_environment(&resources, &mut warnings);
         let (name, phase) = (resources.name().to_owned(), resources.phase());
         request.containers.push(ContainerRequest { name, phase, cards, ask });
@@ -133,7 +136,11 @@ fn native(
     })
 }
 
-fn check_container(resources: &Resources, ask: Ask) -> Result<(), Invalid> {
+fn check_container(
+    resources: &Resources,
+    ask: Ask,
+    warnings: &mut Warnings,
+) -> Result<(), Invalid> {
     match ask {
         Ask::Slice(_) if resources.is_privileged() => Err(resources.invalid(
             "it is privileged, so it can open every card and cannot be held to a slice; \
@@ -143,6 +150,13 @@ fn check_container(resources: &Resources, ask: Ask) -> Result<(), Invalid> {
             resource::SLICE,
             "Kerf writes this resource itself; ask with kerf.dev/memory or kerf.dev/compute",
         )),
+        Ask::Slice(Slice { memory: MemoryAsk::Exactly(memory), .. }) if memory < USABLE_SLICE => {
+            let consequence = format!(
+                "{memory} may not hold even a CUDA context; ask for {USABLE_SLICE} or more"
+            );
+            warnings.add(&format!("container {}", resources.name()), consequence);
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
