@@ -34,11 +34,7 @@ fn whole_cards_and_slices_run_side_by_side_and_the_nodes_count_stays_true() {
 fn a_card_takes_as_many_slices_as_fit_in_what_its_driver_leaves() {
     scenario(|t| {
         let card = nodes::cards("n2").remove(1);
-        t.apply_all((0..16).map(|i| {
-            let mut pod = slice(&format!("p{i}"), "5Gi");
-            pod["metadata"]["annotations"] = json!({"nvidia.com/use-gpuuuid": card});
-            pod
-        }));
+        t.apply_all((0..16).map(|i| on_card(&card, slice(&format!("p{i}"), "5Gi"))));
         // Sixteen would make 80Gi, but the driver reserves some of that.
         let left_out = eventually("one pod to be left out", || {
             let unbound = |pod: &Value| pod["spec"]["nodeName"].is_null();
@@ -79,10 +75,7 @@ fn init_containers_are_charged_at_their_peak_and_sidecars_for_the_pods_life() {
         sidecar["restartPolicy"] = json!("Always");
         let mut together = slice("together", "50Gi");
         together["spec"]["initContainers"] = json!([sidecar]);
-        for (pod, card) in [(&mut turns, &cards[0]), (&mut together, &cards[1])] {
-            pod["metadata"]["annotations"] = json!({"nvidia.com/use-gpuuuid": card});
-        }
-        t.apply_all([turns, together]);
+        t.apply_all([on_card(&cards[0], turns), on_card(&cards[1], together)]);
 
         t.report("turns").assert_held_to(10 * GI);
         t.report_of("turns", "c").assert_held_to(50 * GI);

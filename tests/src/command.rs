@@ -3,8 +3,8 @@
 use std::{
     env,
     io::Write,
-    path::Path,
-    process::{Command, Stdio},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
 };
 
 use serde_json::Value;
@@ -43,20 +43,30 @@ impl Outcome {
     }
 }
 
-/// Runs one of the cluster's programs (`kubectl`, `helm`, `kerf` or `xtask`) with this input.
-pub fn run(program: &str, args: &[&str], input: &str) -> Outcome {
+/// Where the cluster keeps `kubectl`, `helm`, `kerf` and `xtask`.
+pub(crate) fn path_of(program: &str) -> PathBuf {
     let cluster = env::var_os("KERF_CLUSTER").expect(
         "this test needs a cluster: use `cargo xtask test`, or source target/cluster/env after \
          `cargo xtask cluster up`",
     );
-    let mut child = Command::new(Path::new(&cluster).join("bin").join(program))
+    Path::new(&cluster).join("bin").join(program)
+}
+
+/// Starts one of the cluster's programs, with all three streams piped.
+pub(crate) fn start(program: &str, args: &[&str]) -> Child {
+    Command::new(path_of(program))
         .args(args)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .unwrap_or_else(|error| panic!("cannot start {program}: {error}"));
+        .unwrap_or_else(|error| panic!("cannot start {program}: {error}"))
+}
+
+/// Runs one of the cluster's programs with this input.
+pub fn run(program: &str, args: &[&str], input: &str) -> Outcome {
+    let mut child = start(program, args);
     // A program that fails early stops reading, and its own error says more than a broken pipe.
     let _ = child.stdin.take().expect("stdin is piped").write_all(input.as_bytes());
     let output = child.wait_with_output().expect("the program was started");

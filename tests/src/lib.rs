@@ -9,15 +9,19 @@
 
 pub mod checker;
 mod command;
+pub mod kerf;
 pub mod main_job;
 mod manifest;
 pub mod nodes;
+pub mod processes;
 mod report;
 mod scenario;
 mod wait;
 
 pub use command::{Outcome, get, helm, kubectl, list, on_node, run, try_kubectl, xtask};
-pub use manifest::{WORKLOAD_IMAGE, container, init_container, on, pod, pod_of, slice, whole};
+pub use manifest::{
+    WORKLOAD_IMAGE, container, deployment, init_container, on, on_card, pod, pod_of, slice, whole,
+};
 pub use report::{Report, SeenCard};
 pub use scenario::{Scenario, scenario};
 pub use serde_json::{Value, json};
@@ -44,6 +48,12 @@ pub fn text(string: &Value) -> &str {
 pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     let conditions = items(&object["status"]["conditions"]);
     conditions.iter().find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+/// How often a pod's containers have restarted.
+pub fn restarts(pod: &Value) -> u64 {
+    let statuses = items(&pod["status"]["containerStatuses"]);
+    statuses.iter().filter_map(|status| status["restartCount"].as_u64()).sum()
 }
 
 /// Fails unless the text has every one of these parts.

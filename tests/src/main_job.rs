@@ -1,17 +1,11 @@
 //! Kerf's main job, which every supported kind of cluster must do.
 
-use serde_json::json;
-
-use crate::{GI, Scenario, assert_mentions, condition, slice};
+use crate::{GI, Scenario, assert_mentions, condition, on_card, slice};
 
 /// Three pods share `card`, each held to `gib`; a fourth waits, says why, and starts when one goes.
 pub fn three_pods_share_a_card_and_a_fourth_waits(t: &Scenario, card: &str, gib: u64) {
     let size = format!("{gib}Gi");
-    let on_the_card = |name| {
-        let mut pod = slice(name, &size);
-        pod["metadata"]["annotations"] = json!({"nvidia.com/use-gpuuuid": card});
-        pod
-    };
+    let on_the_card = |name| on_card(card, slice(name, &size));
     t.apply_all(["a", "b", "c"].map(on_the_card));
     for name in ["a", "b", "c"] {
         let report = t.report(name);

@@ -56,3 +56,22 @@ pub fn on(node: &str, mut pod: Value) -> Value {
     pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node});
     pod
 }
+
+/// The pod, kept to the card with this UUID.
+pub fn on_card(uuid: &str, mut pod: Value) -> Value {
+    pod["metadata"]["annotations"]["nvidia.com/use-gpuuuid"] = json!(uuid);
+    pod
+}
+
+/// A Deployment of one such pod, with its name, which is also its label `app`.
+pub fn deployment(mut pod: Value) -> Value {
+    let name = pod["metadata"]["name"].take();
+    pod["metadata"]["labels"]["app"] = name.clone();
+    let template = json!({"metadata": pod["metadata"], "spec": pod["spec"]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    })
+}

@@ -1,6 +1,11 @@
-//! What the cluster says of its nodes.
+//! The nodes' cards.
 
-use crate::{eventually, get, items, text};
+use std::{
+    io::{BufRead, BufReader},
+    process::Child,
+};
+
+use crate::{command, eventually, get, items, text};
 
 /// The UUIDs of a node's cards, by index.
 pub fn cards(node: &str) -> Vec<String> {
@@ -15,4 +20,26 @@ pub fn assert_offers(node: &str, cards: u32) {
         let offered = get(&["node", node])["status"]["allocatable"]["nvidia.com/gpu"].take();
         if text(&offered) == cards.to_string() { Ok(()) } else { Err(offered) }
     });
+}
+
+/// Room that a `kerf run` holds on a node, until this is dropped.
+pub struct Held(Child);
+
+/// Books memory of a card on the node itself, with no pod.
+pub fn hold(node: &str, card: &str, memory: &str) -> Held {
+    let kerf = command::path_of("kerf");
+    let run = [&kerf.to_string_lossy(), "run", "--gpu", card, "--memory", memory];
+    let until_stdin_closes = ["--", "sh", "-c", "echo booked; cat"];
+    let args = [&["cluster", "exec", node, "--"][..], &run, &until_stdin_closes].concat();
+    let mut child = command::start("xtask", &args);
+    let said = BufReader::new(child.stdout.take().expect("stdout is piped")).lines().next();
+    assert!(said.is_some(), "kerf run failed: {:?}", child.wait_with_output());
+    Held(child)
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.0.wait();
+    }
 }

@@ -11,8 +11,8 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    KERF, Outcome, Report, checker, condition, eventually, get, kubectl, list, run, text,
-    try_kubectl,
+    KERF, Outcome, Report, checker, condition, eventually, get, kubectl, list, processes, restarts,
+    run, text, try_kubectl,
 };
 
 /// Tests count on having every card, so they take turns.
@@ -170,6 +170,35 @@ impl Scenario {
             let messages: Vec<_> = events.iter().map(|e| text(&e["message"]).to_owned()).collect();
             messages.iter().find(|message| message.contains(words)).cloned().ok_or(messages)
         })
+    }
+
+    /// Waits for a pod of a Deployment to run, other than those named, and returns its name.
+    #[track_caller]
+    pub fn replica(&self, app: &str, not: &[&str]) -> String {
+        eventually(&format!("a pod of {app} to run"), || {
+            let pods = list(&["pods", "-n", &self.namespace, &format!("-lapp={app}")]);
+            let ready = pods.iter().filter(|pod| condition(pod, "Ready")["status"] == "True");
+            let mut names = ready.map(|pod| text(&pod["metadata"]["name"]).to_owned());
+            names.find(|name| !not.contains(&name.as_str())).ok_or(pods.len())
+        })
+    }
+
+    /// Kills a pod's only container, and waits for what it sees once it has restarted.
+    #[track_caller]
+    pub fn restart(&self, name: &str) -> Report {
+        let before = restarts(&self.running(name));
+        processes::signal(&self.pod(name), "KILL");
+        eventually(&format!("pod {name} to restart"), || {
+            let pod = self.pod(name);
+            if restarts(&pod) > before { Ok(()) } else { Err(pod["status"].to_string()) }
+        });
+        self.report(name)
+    }
+
+    /// Taints a node until the test ends. The taint is written `key:Effect`.
+    pub fn taint(&self, node: &'static str, taint: &'static str) {
+        kubectl(&["taint", "node", node, taint]);
+        self.defer(move || _ = try_kubectl(&["taint", "node", node, &format!("{taint}-")]));
     }
 
     /// Runs a command in a container.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{list, on_node, text};
+use crate::{list, on_node, processes, text};
 
 /// Where the test cluster installs each node's simulated driver.
 const NVIDIA_SMI: &str = "/run/nvidia/driver/usr/bin/nvidia-smi";
@@ -108,24 +108,16 @@ impl Node {
     }
 }
 
-/// Nodes are namespaces of this machine, so its `/proc` shows all of their containers.
 fn containers() -> Vec<Container> {
-    let processes = fs::read_dir("/proc").expect("/proc is mounted").flatten();
-    let found = processes.filter_map(|entry| Container::read(&entry.path()));
+    let found = processes::in_containers().filter_map(Container::read);
     let distinct: BTreeMap<_, _> = found.map(|c| (c.mount_namespace, c)).collect();
     distinct.into_values().collect()
 }
 
 impl Container {
-    /// The kubelet mounts each container's termination log from `pods/<uid>/containers/<name>/`.
-    fn read(process: &Path) -> Option<Self> {
-        let mounts = fs::read_to_string(process.join("mountinfo")).ok()?;
-        let source = mounts.lines().find_map(|line| {
-            let mut fields = line.split(' ').skip(3);
-            fields.next().filter(|_| fields.next() == Some("/dev/termination-log"))
-        })?;
-        let mut parts = source.split('/').skip_while(|&part| part != "pods").skip(1);
-        let (pod_uid, name) = (parts.next()?.to_owned(), parts.nth(1)?.to_owned());
+    fn read(process: processes::Process) -> Option<Self> {
+        let processes::Process { pid, pod_uid, container: name } = process;
+        let process = Path::new("/proc").join(pid.to_string());
         let devices = fs::read_dir(process.join("root/dev")).ok()?.flatten();
         let mut devices: Vec<u32> = devices
             .filter_map(|device| device.file_name().to_str()?.strip_prefix("nvidia")?.parse().ok())
