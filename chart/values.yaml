@@ -49,6 +49,13 @@ controller:
       cpu: 50m
       memory: 128Mi
 
+# Whole-card pods that stand in for waiting slices, so that a node autoscaler adds nodes for them.
+placeholders:
+  # The card that new nodes have: a model (L40S), a size (40Gi) or both (A100=39Gi). Off when empty.
+  card: ""
+  # The labels of those nodes, where the cluster has other GPU nodes too.
+  nodeSelector: {}
+
 webhook:
   # Private GKE control planes reach only 443 and 10250.
   port: 10250

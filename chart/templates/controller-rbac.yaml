@@ -10,21 +10,21 @@ rules:
     resources: [pods, nodes, namespaces, resourcequotas, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list, watch, patch] }
   - { apiGroups: [kerf.dev], resources: [gpunodes/status], verbs: [patch] }
   # Placing pods, saying why they wait, and preempting them.
-  - { apiGroups: [""], resources: [pods/binding, events], verbs: [create] }
-  - { apiGroups: [""], resources: [pods], verbs: [get, patch, delete] }
+  - { apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create] }
+  - { apiGroups: [""], resources: [pods], verbs: [get, patch] }
   - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
   - { apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, patch] }
-  # Publishing the webhook's certificate.
+  # Publishing the webhook's certificate, and knowing whose pods it should have seen.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [kerf]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
   {{- if .Values.webhook.nvidiaRuntimeClass }}
   - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create] }
   {{- end }}
@@ -39,4 +39,6 @@ rules:
   # Kubernetes cannot narrow `create` to a name.
   - { apiGroups: [""], resources: [secrets, configmaps], verbs: [create] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [kerf-grant-key, kerf-webhook], verbs: [get, update] }
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [kerf-grant-key], verbs: [get, list, watch, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [kerf-grant-key], verbs: [get, patch] }
+  # Placeholders. Those that are left when they are turned off must still be removed.
+  - { apiGroups: [""], resources: [pods], verbs: [{{ if .Values.placeholders.card }}create, {{ end }}delete] }

@@ -52,6 +52,12 @@ spec:
             - controller
             - --webhook-port={{ .Values.webhook.port }}
             - --nvidia-runtime-class={{ .Values.webhook.nvidiaRuntimeClass }}
+            {{- with .Values.placeholders.card }}
+            - {{ printf "--placeholder-card=%s" . | quote }}
+            {{- range $key, $value := $.Values.placeholders.nodeSelector }}
+            - {{ printf "--placeholder-node-label=%s=%s" $key $value | quote }}
+            {{- end }}
+            {{- end }}
           env:
             - name: KERF_NAMESPACE
               valueFrom: { fieldRef: { fieldPath: metadata.namespace } }

@@ -1,6 +1,27 @@
 //! The webhook and the scheduling loop.
+//!
+//! ```text
+//! API server --watch--> Change --> scheduler --> Write --writer--> API server
+//!                                   |    |
+//!                            translate  placement
+//! ```
+//!
+//! Every replica serves the [`webhook`] and follows the cluster; the one that wins the election
+//! also writes. All deciding is done in `scheduler`, which does no I/O and reads no clock, and
+//! which [`why()`] runs too. This crate may use `api`, `placement` and `model`.
 
-pub mod webhook;
-
+mod election;
+mod keys;
+mod replica;
+mod scheduler;
+mod term;
 pub mod translate;
 pub mod volumes;
+mod watch;
+pub mod webhook;
+mod why;
+mod writer;
+
+pub use replica::{Error, Settings, run};
+pub use scheduler::PlaceholderCard;
+pub use why::{Error as WhyError, Report, why};

@@ -1,7 +1,10 @@
 //! The command line. Each command has a module with its arguments and a `run`.
 
+mod connection;
+mod controller;
 mod probe;
 mod watch;
+mod why;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,10 @@ enum Command {
     Probe(probe::Args),
     #[command(hide = true)]
     Watch(watch::Args),
+    /// Say why a pod waits, node by node, or where it was placed
+    Why(why::Args),
+    /// Admit and place a cluster's GPU pods (the chart runs this)
+    Controller(controller::Args),
 }
 
 impl Cli {
@@ -29,6 +36,8 @@ impl Cli {
         match self.command {
             Command::Probe(args) => args.run(),
             Command::Watch(args) => args.run(),
+            Command::Why(args) => args.run(),
+            Command::Controller(args) => args.run(),
         }
     }
 }

@@ -1,0 +1,102 @@
+//! One replica of the controller: the webhook, the election and the scheduling loop, side by side.
+
+use std::{collections::BTreeMap, future, time::Duration};
+
+use kube::{Client, Config};
+use tokio::{sync::watch, time};
+use tracing::warn;
+
+use crate::{
+    election::Election,
+    scheduler::{PlaceholderCard, PlaceholderSettings},
+    term::Term,
+    webhook,
+    writer::Writer,
+};
+
+const RETRY: Duration = Duration::from_secs(2);
+/// How long the loop has to stop, which it does not hear of while the API server keeps it waiting.
+const GRACE: Duration = Duration::from_secs(4);
+
+/// How a replica runs.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Kerf's namespace.
+    pub namespace: String,
+    /// The replica's name, which no other that is running may have: in a cluster, its pod's.
+    pub identity: String,
+    /// The webhook, unless it is served elsewhere or not at all.
+    pub webhook: Option<webhook::Settings>,
+    /// The card that new nodes will have. Without one no placeholders are made.
+    pub placeholder_card: Option<PlaceholderCard>,
+    /// The labels of those nodes.
+    pub placeholder_nodes: BTreeMap<String, String>,
+}
+
+/// Why a replica cannot run. Trouble with the API server is not among the causes: it is waited out.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The connection's settings are unusable.
+    #[error("cannot make a client for the API server")]
+    Client(#[from] kube::Error),
+    /// The webhook cannot be served.
+    #[error(transparent)]
+    Webhook(#[from] webhook::Error),
+}
+
+/// Runs a replica until `stop` ends, and then hands over the lead.
+pub async fn run(
+    mut config: Config,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    // A write that is retried behind the scheduler's back may outlive its reason, or its leader.
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let Settings { namespace, identity, webhook, placeholder_card, placeholder_nodes } = settings;
+    let placeholders = PlaceholderSettings {
+        namespace: namespace.clone(),
+        replica: identity.clone(),
+        card: placeholder_card,
+        node_selector: placeholder_nodes,
+    };
+    let writer = Writer::new(client.clone(), identity.clone());
+    let mut election = Election::new(client.clone(), &namespace, identity);
+    let (mandate, stopping) = (election.mandate(), watch::Sender::new(false));
+
+    let terms = async {
+        while !*stopping.borrow() {
+            let (mandate, stop) = (mandate.clone(), stopping.subscribe());
+            let term = Term {
+                client: &client,
+                placeholders: &placeholders,
+                writer: &writer,
+                mandate,
+                stop,
+            };
+            if let Err(error) = term.run(&namespace).await {
+                warn!("{error}; trying again");
+                time::sleep(RETRY).await;
+            }
+        }
+    };
+    let stopped = async {
+        stop.await;
+        stopping.send_replace(true);
+        time::sleep(GRACE).await;
+    };
+    let admission = async {
+        match webhook {
+            Some(settings) => webhook::serve(client.clone(), settings).await,
+            None => future::pending().await,
+        }
+    };
+    let outcome = tokio::select! {
+        () = terms => Ok(()),
+        () = stopped => Ok(()),
+        never = election.contend() => match never {},
+        Err(error) = admission => Err(error.into()),
+    };
+    election.resign().await;
+    outcome
+}

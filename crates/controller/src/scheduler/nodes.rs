@@ -1,0 +1,293 @@
+//! Nodes, their cards and their agents: what placement is told, and what is written back.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
+
+use k8s_openapi::api::core::v1::Node;
+use kerf_api::{
+    dialect,
+    gpu_node::{AGENT_LIVE, CardStatus, GpuNode, GpuNodeSpec, GpuNodeStatus, READY, Refused},
+    lease,
+};
+use kerf_model::{Card, CardId, GrantId, Load};
+use kerf_placement::{Booked, CardState, Gpus, Loads};
+use kube::ResourceExt;
+
+use super::{
+    Scheduler, Write,
+    liveness::{Liveness, Standing},
+    pace::Allowance,
+};
+
+/// What is kept of a `GpuNode`.
+struct Report {
+    spec: GpuNodeSpec,
+    cards: Vec<CardStatus>,
+    book: Vec<Booked>,
+    refused: Vec<Refused>,
+    /// Why its agent says that it is not ready.
+    unready: Option<String>,
+    /// The reason and message of its `AgentLive` condition.
+    verdict: Option<(String, String)>,
+}
+
+/// The nodes that have, or had, an agent.
+pub struct Nodes {
+    pub liveness: Liveness,
+    /// Whether to believe the `AgentLive` conditions, for want of having watched the Leases.
+    pub hearsay: bool,
+    reports: HashMap<String, Report>,
+    cordons: HashMap<String, Vec<CardId>>,
+    /// The nodes whose `GpuNode` may have to be written: those just withdrawn, and the rest.
+    alarms: BTreeSet<String>,
+    chores: BTreeSet<String>,
+    allowance: Allowance,
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self {
+            liveness: Liveness::default(),
+            hearsay: false,
+            reports: HashMap::new(),
+            cordons: HashMap::new(),
+            alarms: BTreeSet::new(),
+            chores: BTreeSet::new(),
+            allowance: Allowance::new(20, 50),
+        }
+    }
+}
+
+const LIVE: &str = "LeaseRenewed";
+
+/// The reason and the clause that describe an agent, where there is anything certain to say.
+fn verdict(standing: Standing) -> Option<(&'static str, String)> {
+    match standing {
+        Standing::Live => Some((LIVE, "its agent renews its Lease".into())),
+        Standing::Unconfirmed => None,
+        Standing::Stopped => Some(("AgentStopped", "its agent is not running".into())),
+        Standing::Silent(time) => {
+            let seconds = time.as_secs();
+            Some(("LeaseExpired", format!("its agent has been silent for more than {seconds} s")))
+        }
+    }
+}
+
+impl Nodes {
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.reports.len()
+    }
+
+    /// Why a node that has a `GpuNode` takes no new pods.
+    pub fn withdrawn(&self, node: &str) -> Option<String> {
+        let report = self.reports.get(node)?;
+        let absent = match self.liveness.standing(node) {
+            _ if self.hearsay => report.verdict.clone().filter(|v| v.0 != LIVE).map(|v| v.1),
+            Standing::Live => None,
+            standing => Some(verdict(standing).map_or_else(
+                || "its agent has not been heard from yet".into(),
+                |(_, clause)| clause,
+            )),
+        };
+        absent.or_else(|| report.unready.clone())
+    }
+
+    /// Whether the node has a `GpuNode`.
+    pub fn has_agent(&self, node: &str) -> bool {
+        self.reports.contains_key(node)
+    }
+
+    /// What a grant takes by its node's book, if it is there.
+    pub fn booked(&self, node: &str, id: &GrantId) -> Option<&Loads> {
+        self.reports.get(node)?.book.iter().find(|entry| entry.id == *id).map(|entry| &entry.cards)
+    }
+
+    /// What a grant takes, in words that follow the name of its node.
+    pub fn describe(&self, node: &str, cards: &Loads) -> String {
+        let parts = cards.iter().filter_map(|(id, load)| {
+            let card = self.card(node, id)?;
+            let part = match load {
+                Load { exclusive: true, .. } => "all".into(),
+                Load { memory, compute: 0, .. } => memory.to_string(),
+                Load { memory, compute, .. } => format!("{memory} and {compute}% compute"),
+            };
+            Some(format!(", with {part} of card {} ({})", card.index, card.model))
+        });
+        parts.collect()
+    }
+
+    /// The node's refusal of a grant.
+    pub fn refusal(&self, node: &str, id: &GrantId) -> Option<&Refused> {
+        self.reports.get(node)?.refused.iter().find(|refused| refused.id == *id)
+    }
+
+    /// One of a node's cards.
+    pub fn card(&self, node: &str, id: &CardId) -> Option<&Card> {
+        self.reports.get(node)?.cards.iter().map(|status| &status.card).find(|card| card.id == *id)
+    }
+
+    /// Has a node's `GpuNode` compared with what it should say.
+    pub fn review(&mut self, node: &str) {
+        self.chores.insert(node.to_owned());
+    }
+
+    /// Publishes that a node has been withdrawn.
+    pub fn next_alarm(&mut self, now: Instant) -> Option<Write> {
+        self.next_from(now, |nodes| nodes.alarms.pop_first())
+    }
+
+    /// Publishes anything else that is due.
+    pub fn next_chore(&mut self, now: Instant) -> Option<Write> {
+        self.next_from(now, |nodes| nodes.chores.pop_first())
+    }
+
+    fn next_from(&mut self, now: Instant, pop: fn(&mut Self) -> Option<String>) -> Option<Write> {
+        while self.allowance.allows(now) {
+            let node = pop(self)?;
+            if let Some(write) = self.correction(node) {
+                self.allowance.spend(now);
+                return Some(write);
+            }
+        }
+        None
+    }
+
+    /// The first thing that is wrong with a `GpuNode`. Putting it right brings on another review.
+    fn correction(&self, node: String) -> Option<Write> {
+        let report = self.reports.get(&node)?;
+        let published = report.verdict.as_ref().map(|(reason, _)| reason.as_str());
+        let period = lease::period(self.reports.len());
+        match verdict(self.liveness.standing(&node)) {
+            Some((reason, message)) if published != Some(reason) => {
+                Some(Write::AgentLive { node, live: reason == LIVE, reason, message })
+            }
+            _ if report.spec.lease_period() != period => {
+                let seconds = (period != lease::DEFAULT_PERIOD).then_some(period.as_secs());
+                Some(Write::LeasePeriod { node, seconds })
+            }
+            _ => None,
+        }
+    }
+
+    /// Replaces or removes a node's report, and returns the earlier one.
+    fn replace(&mut self, node: &str, report: Option<Report>) -> Option<Report> {
+        let period = lease::period(self.reports.len());
+        let before = match report {
+            Some(report) => self.reports.insert(node.to_owned(), report),
+            None => self.reports.remove(node),
+        };
+        if lease::period(self.reports.len()) != period {
+            self.chores.extend(self.reports.keys().cloned());
+        }
+        self.review(node);
+        before
+    }
+
+    fn gpus(&self, node: &str) -> Option<Gpus> {
+        let cordoned = self.cordons.get(node).map_or(&[][..], Vec::as_slice);
+        let state = |CardStatus { card, fault, outside }: &CardStatus| {
+            let unhealthy = fault.as_ref().map(|fault| format!("unhealthy: {fault}"));
+            let closed =
+                unhealthy.or_else(|| cordoned.contains(&card.id).then(|| "cordoned".into()));
+            CardState { card: card.clone(), closed, outside: *outside }
+        };
+        let cards = self.reports.get(node)?.cards.iter().map(state).collect();
+        Some(Gpus { cards, withdrawn: self.withdrawn(node) })
+    }
+}
+
+impl Report {
+    fn new(spec: GpuNodeSpec, status: GpuNodeStatus) -> Self {
+        let unready = match status.condition(READY) {
+            Some(ready) if ready.status == "True" => None,
+            Some(ready) => Some(format!("its agent is not ready: {}", ready.message)),
+            None => Some("its agent has not reported on its cards yet".into()),
+        };
+        let verdict = status.condition(AGENT_LIVE).map(|c| (c.reason.clone(), c.message.clone()));
+        let GpuNodeStatus { cards, grants, refused, .. } = status;
+        let book = (grants.into_iter())
+            .map(|entry| Booked {
+                id: entry.id,
+                holder: entry.holder.into(),
+                cards: entry.cards.into_iter().collect(),
+            })
+            .collect();
+        Self { spec, cards, book, refused, unready, verdict }
+    }
+
+    fn mentions(&self) -> impl Iterator<Item = &GrantId> {
+        let refused = self.refused.iter().map(|refused| &refused.id);
+        self.book.iter().map(|entry| &entry.id).chain(refused)
+    }
+}
+
+impl Scheduler {
+    pub(super) fn set_node(&mut self, node: &Node) {
+        self.cluster.set_node(self.translator.node(node));
+        self.set_cordons(&node.name_any(), dialect::cordoned_cards(&node.metadata));
+    }
+
+    pub(super) fn remove_node(&mut self, node: &str) {
+        self.cluster.remove_node(node);
+        self.set_cordons(node, Vec::new());
+    }
+
+    pub(super) fn set_gpu_node(&mut self, gpu_node: GpuNode, now: Instant) {
+        let node = gpu_node.name_any();
+        let report = Report::new(gpu_node.spec, gpu_node.status.unwrap_or_default());
+        let book = report.book.clone();
+        let mut affected: BTreeSet<GrantId> = report.mentions().cloned().collect();
+        let before = self.nodes.replace(&node, Some(report));
+        affected.extend(before.iter().flat_map(Report::mentions).cloned());
+        self.cluster.set_book(&node, book);
+        self.offer(&node);
+        for id in &affected {
+            self.recharge(id);
+            self.review_grant(id, now);
+        }
+    }
+
+    pub(super) fn remove_gpu_node(&mut self, node: &str) {
+        self.nodes.replace(node, None);
+        self.cluster.set_book(node, Vec::new());
+        self.offer(node);
+    }
+
+    pub(super) fn change_standing(&mut self, node: &str, change: impl FnOnce(&mut Liveness)) {
+        let before = self.nodes.liveness.standing(node);
+        change(&mut self.nodes.liveness);
+        if self.nodes.liveness.standing(node) != before {
+            self.standing_changed(node.to_owned());
+        }
+    }
+
+    pub(super) fn expire_agents(&mut self) {
+        self.nodes.liveness.expire().into_iter().for_each(|node| self.standing_changed(node));
+    }
+
+    fn standing_changed(&mut self, node: String) {
+        self.epoch += 1;
+        self.offer(&node);
+        match self.nodes.liveness.standing(&node) {
+            Standing::Live => self.nodes.chores.insert(node),
+            _ => self.nodes.alarms.insert(node),
+        };
+    }
+
+    fn set_cordons(&mut self, node: &str, cards: Vec<CardId>) {
+        if !cards.is_empty() {
+            self.nodes.cordons.insert(node.to_owned(), cards);
+        } else if self.nodes.cordons.remove(node).is_none() {
+            return;
+        }
+        self.offer(node);
+    }
+
+    /// Tells placement what a node offers now.
+    fn offer(&mut self, node: &str) {
+        self.cluster.set_gpus(node, self.nodes.gpus(node));
+    }
+}

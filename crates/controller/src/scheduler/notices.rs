@@ -1,0 +1,292 @@
+//! Telling pods why they wait, without flooding the API server.
+//!
+//! Every waiting pod is in one of two lanes. New ones take turns by workload, so that a pod is not
+//! kept in the dark by ten thousand of another's. The rest are reviewed in rotation, and told again
+//! at once if the cause has changed, but only now and then if just the figures have.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::Pod;
+use kerf_model::GrantId;
+use kerf_placement::{Refusal, constraints::Name};
+
+use super::{
+    Event, PodRef, Scheduler, Waiting, Write,
+    pace::{Allowance, Turns},
+    place::Blocked,
+    pods::digest,
+    queue::GroupId,
+    quota::Exceeded,
+    waiting::Stage,
+};
+
+const REVIEW: Duration = Duration::from_secs(1);
+/// New figures are written at most this often for one pod, and twice a second over all pods.
+const NEW_FIGURES: (Duration, Duration) = (Duration::from_secs(30), Duration::from_millis(500));
+/// Events are kept for an hour, and `kubectl describe` shows no condition's message.
+const REMINDER: Duration = Duration::from_secs(30 * 60);
+/// Explaining looks at every node. An explanation is kept this long for each node and each group,
+/// which holds the work to a fixed part of one core.
+const KEEP_DIAGNOSIS: Duration = Duration::from_micros(20);
+/// Events that only record what happened are dropped, oldest first, past this many.
+const BACKLOG: usize = 1000;
+
+/// The reason that node autoscalers act on.
+const UNSCHEDULABLE: &str = "Unschedulable";
+const SCHEDULER_ERROR: &str = "SchedulerError";
+
+/// What a pod was last told.
+#[derive(Default)]
+pub struct Told {
+    /// Whether it has a false `PodScheduled` condition, whatever that says.
+    marked: bool,
+    last: Option<Telling>,
+}
+
+#[derive(Clone, Copy)]
+struct Telling {
+    /// Unknown if an earlier controller told it.
+    cause: Option<&'static str>,
+    message: u64,
+    at: Instant,
+}
+
+impl Told {
+    /// What the pod's status says already, so that a restart does not write it all again.
+    pub fn read(pod: &Pod, now: Instant) -> Self {
+        let conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
+        let mut unscheduled =
+            conditions.filter(|c| c.type_ == "PodScheduled" && c.status == "False");
+        let message = unscheduled.next().map(|c| digest(c.message.as_deref().unwrap_or_default()));
+        let last = message.map(|message| Telling { cause: None, message, at: now });
+        Self { marked: last.is_some(), last }
+    }
+}
+
+/// Why the pods of one group wait.
+#[derive(Clone)]
+pub enum Diagnosis {
+    Room(Refusal),
+    Quota(Exceeded),
+}
+
+impl Diagnosis {
+    fn cause(&self) -> &'static str {
+        match self {
+            Self::Room(refusal) => refusal.cause.as_str(),
+            Self::Quota(_) => "Quota",
+        }
+    }
+
+    pub fn message(&self, pod: &str) -> String {
+        match self {
+            Self::Room(refusal) => refusal.message(pod),
+            Self::Quota(exceeded) => format!("cannot place {pod}: {exceeded}"),
+        }
+    }
+
+    pub fn could_ever_fit(&self) -> bool {
+        match self {
+            Self::Room(refusal) => refusal.could_ever_fit,
+            Self::Quota(exceeded) => exceeded.could_ever_fit,
+        }
+    }
+}
+
+/// What one pod should be told now.
+struct Notice {
+    reason: &'static str,
+    cause: &'static str,
+    message: String,
+    nominated: Option<Name>,
+}
+
+pub struct Notices {
+    fresh: Turns<u64, GrantId>,
+    rotation: VecDeque<(Instant, GrantId)>,
+    /// With the epoch and the time at which each was made.
+    diagnoses: HashMap<GroupId, (u64, Instant, Diagnosis)>,
+    allowance: Allowance,
+    events: VecDeque<(PodRef, Event)>,
+    event_allowance: Allowance,
+}
+
+impl Default for Notices {
+    fn default() -> Self {
+        Self {
+            fresh: Turns::default(),
+            rotation: VecDeque::new(),
+            diagnoses: HashMap::new(),
+            allowance: Allowance::new(25, 100),
+            events: VecDeque::new(),
+            event_allowance: Allowance::new(20, 100),
+        }
+    }
+}
+
+impl Notices {
+    /// Sees to it that a pod is told why it waits, if it still does when its turn comes.
+    pub fn enrol(&mut self, pod: &kerf_placement::Pod) {
+        let workload = (&pod.shape.constraints.footprint.namespace, &pod.shape.request);
+        self.fresh.push(digest(workload), pod.id.clone());
+    }
+
+    /// Posts an event when there is capacity to spare.
+    pub fn post(&mut self, pod: PodRef, event: Event) {
+        if self.events.len() == BACKLOG {
+            self.events.pop_front();
+        }
+        self.events.push_back((pod, event));
+    }
+
+    fn next_due(&mut self, now: Instant) -> Option<GrantId> {
+        self.fresh
+            .pop()
+            .or_else(|| self.rotation.pop_front_if(|(at, _)| *at <= now).map(|due| due.1))
+    }
+
+    fn next_event(&mut self, now: Instant) -> Option<Write> {
+        let (pod, event) = self.events.pop_front_if(|_| self.event_allowance.allows(now))?;
+        self.event_allowance.spend(now);
+        Some(Write::Event { pod, event })
+    }
+}
+
+impl Scheduler {
+    pub(super) fn next_notice(&mut self, now: Instant) -> Option<Write> {
+        while self.notices.allowance.allows(now) && !self.is_busy() {
+            let Some(id) = self.notices.next_due(now) else { break };
+            if !self.waits.contains_key(&id) {
+                continue;
+            }
+            let write = self.notice(&id, now).and_then(|notice| self.tell(&id, notice, now));
+            self.notices.rotation.push_back((now + REVIEW, id));
+            if write.is_some() {
+                self.notices.allowance.spend(now);
+                return write;
+            }
+        }
+        self.notices.next_event(now)
+    }
+
+    /// Has a pod told again, after a write that failed.
+    pub(super) fn untell(&mut self, id: &GrantId) {
+        if let Some(wait) = self.waits.get_mut(id) {
+            wait.told.last = None;
+        }
+    }
+
+    pub(super) fn forget_diagnoses(&mut self) {
+        self.notices.diagnoses.retain(|group, _| self.line.queue.contains(*group));
+    }
+
+    /// Why the pod cannot be placed now; nothing if it can.
+    pub(super) fn diagnose(&mut self, pod: &kerf_placement::Pod) -> Option<Diagnosis> {
+        match (self.attempt(pod).err()?, self.homes.get(&pod.id)) {
+            (Blocked::Quota(exceeded), _) => Some(Diagnosis::Quota(exceeded)),
+            (Blocked::NoRoom, None) => Some(Diagnosis::Room(self.cluster.why(pod))),
+            (Blocked::NoRoom, Some(home)) => {
+                self.cluster.decide_on(pod, &home.node).err().map(Diagnosis::Room)
+            }
+        }
+    }
+
+    /// The diagnosis of a pod's group, made afresh only if that is worth the work.
+    fn group_diagnosis(&mut self, id: &GrantId, group: GroupId, now: Instant) -> Option<Diagnosis> {
+        let work = self.nodes.count().saturating_mul(self.notices.diagnoses.len());
+        let keep = KEEP_DIAGNOSIS.saturating_mul(work.try_into().unwrap_or(u32::MAX));
+        if let Some((epoch, at, diagnosis)) = self.notices.diagnoses.get(&group)
+            && (*epoch == self.epoch || now < *at + keep)
+        {
+            return Some(diagnosis.clone());
+        }
+        let pod = self.waits.get(id)?.pod.clone();
+        let Some(diagnosis) = self.diagnose(&pod) else {
+            self.line.queue.wake(group);
+            return None;
+        };
+        self.notices.diagnoses.insert(group, (self.epoch, now, diagnosis.clone()));
+        Some(diagnosis)
+    }
+
+    fn notice(&mut self, id: &GrantId, now: Instant) -> Option<Notice> {
+        let wait = self.waits.get(id)?;
+        let name = wait.pod.name.clone();
+        let notice = |reason, cause, message| Notice { reason, cause, message, nominated: None };
+        match (&wait.stage, &wait.held) {
+            (Stage::Due | Stage::Placing { .. }, _) => None,
+            (Stage::Barred { ours: false, .. }, _)
+                if !self.scope.covers(&wait.pod.shape.constraints.footprint) =>
+            {
+                None
+            }
+            (Stage::Barred { why, .. }, _) => {
+                Some(notice(SCHEDULER_ERROR, "Barred", format!("cannot place {name}: {why}")))
+            }
+            (Stage::Resting { why }, _) => {
+                let why = why.trim_end_matches('.');
+                let message = format!("cannot place {name}: {why}. Kerf will try again.");
+                Some(notice(SCHEDULER_ERROR, "Error", message))
+            }
+            (Stage::Queued(_), Some(held)) => {
+                let node = &held.node;
+                let message = format!(
+                    "cannot place {name} yet: room is held for it on {node}, where pods of lower \
+                     priority are leaving. It starts when they have gone."
+                );
+                let nominated = Some(node.clone());
+                Some(Notice { nominated, ..notice(UNSCHEDULABLE, "Preempting", message) })
+            }
+            (Stage::Queued(ticket), None) => {
+                let diagnosis = self.group_diagnosis(id, ticket.group(), now)?;
+                let mut message = diagnosis.message(&name);
+                if let Some(why) = self.homes.get(id).and_then(|home| self.unaccepted(home)) {
+                    message = format!("{why}; {message}");
+                }
+                Some(notice(UNSCHEDULABLE, diagnosis.cause(), message))
+            }
+        }
+    }
+
+    /// The write that gives a notice, if it is news.
+    fn tell(&mut self, id: &GrantId, notice: Notice, now: Instant) -> Option<Write> {
+        let crowd = NEW_FIGURES.1.saturating_mul(self.waits.len().try_into().unwrap_or(u32::MAX));
+        let wait = self.waits.get_mut(id)?;
+        let Notice { reason, cause, message, nominated } = notice;
+        let telling = Telling { cause: Some(cause), message: digest(message.as_str()), at: now };
+        if let Some(last) = &mut wait.told.last {
+            let same = last.message == telling.message;
+            if same {
+                last.cause = telling.cause;
+            }
+            let pause = if same { REMINDER } else { NEW_FIGURES.0 };
+            let moved = nominated.is_some() && !same;
+            if last.cause == telling.cause && !moved && now < last.at + pause.max(crowd) {
+                return None;
+            }
+        }
+        wait.told.last = Some(telling);
+
+        let pod = wait.pod_ref();
+        let event = |reason, message| Event { warning: true, reason, message };
+        Some(match wait.stage {
+            Stage::Barred { ours: false, .. } => {
+                Write::Event { pod, event: event("MissedWebhook", message) }
+            }
+            _ if self.homes.contains_key(id) => {
+                Write::Event { pod, event: event("FailedScheduling", message) }
+            }
+            _ => {
+                let first = !std::mem::replace(&mut wait.told.marked, true);
+                let version = wait.version.clone();
+                Write::Waiting {
+                    pod,
+                    status: Waiting { version, reason, message, first, nominated },
+                }
+            }
+        })
+    }
+}

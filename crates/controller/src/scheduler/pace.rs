@@ -1,0 +1,92 @@
+//! Keeping writes that are merely informative from crowding out the rest, or each other.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::Hash,
+    time::{Duration, Instant},
+};
+
+/// A token bucket.
+pub struct Allowance {
+    interval: Duration,
+    burst: u32,
+    /// When the bucket will be full again.
+    full: Option<Instant>,
+}
+
+impl Allowance {
+    /// Allows so many acts a second, and `burst` at once after a rest.
+    pub fn new(per_second: u32, burst: u32) -> Self {
+        Self { interval: Duration::from_secs(1) / per_second, burst, full: None }
+    }
+
+    /// Whether an act is allowed.
+    pub fn allows(&self, now: Instant) -> bool {
+        self.full.is_none_or(|full| full < now + self.interval * self.burst)
+    }
+
+    /// Counts an act.
+    pub fn spend(&mut self, now: Instant) {
+        self.full = Some(self.full.map_or(now, |full| full.max(now)) + self.interval);
+    }
+}
+
+/// Queues that take turns, so that a long one does not hold up a short one.
+pub struct Turns<K, T> {
+    order: VecDeque<K>,
+    lanes: HashMap<K, VecDeque<T>>,
+}
+
+impl<K, T> Default for Turns<K, T> {
+    fn default() -> Self {
+        Self { order: VecDeque::new(), lanes: HashMap::new() }
+    }
+}
+
+impl<K: Hash + Eq + Copy, T> Turns<K, T> {
+    /// Adds to the end of one lane.
+    pub fn push(&mut self, lane: K, item: T) {
+        let items = self.lanes.entry(lane).or_insert_with(|| {
+            self.order.push_back(lane);
+            VecDeque::new()
+        });
+        items.push_back(item);
+    }
+
+    /// Takes from the front of the lane whose turn it is.
+    pub fn pop(&mut self) -> Option<T> {
+        let lane = self.order.pop_front()?;
+        let items = self.lanes.get_mut(&lane)?;
+        let item = items.pop_front();
+        if items.is_empty() {
+            self.lanes.remove(&lane);
+        } else {
+            self.order.push_back(lane);
+        }
+        item
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allowance_gives_its_burst_and_then_its_rate() {
+        let (mut allowance, start) = (Allowance::new(10, 30), Instant::now());
+        let mut use_up = |now| {
+            std::iter::from_fn(|| allowance.allows(now).then(|| allowance.spend(now))).count()
+        };
+        assert_eq!(use_up(start), 30);
+        assert_eq!(use_up(start + Duration::from_secs(1)), 10);
+        assert_eq!(use_up(start + Duration::from_secs(3600)), 30);
+    }
+
+    #[test]
+    fn a_short_lane_does_not_wait_for_a_long_one() {
+        let mut turns = Turns::default();
+        (0..3).for_each(|item| turns.push('a', item));
+        turns.push('b', 9);
+        assert_eq!(std::iter::from_fn(|| turns.pop()).collect::<Vec<_>>(), [0, 9, 1, 2]);
+    }
+}

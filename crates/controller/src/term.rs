@@ -1,0 +1,158 @@
+//! The scheduling loop: changes in, writes out.
+//!
+//! A standby runs it too, without writing, so that it can take over at once. A term ends when its
+//! replica loses the lead or the keys change. Nothing that was believed in one is carried into the
+//! next, which starts from fresh lists.
+
+use std::{
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    task::{self, JoinSet},
+    time::{self, MissedTickBehavior},
+};
+use tracing::info;
+
+use crate::{
+    election::Mandate,
+    keys::{self, Keys},
+    scheduler::{Now, Outcome, PlaceholderSettings, Scheduler, Write},
+    watch::{Change, Source, discover},
+    writer::Writer,
+};
+
+/// How many writes are in flight at once, each on a connection of its own.
+const WINDOW: usize = 64;
+/// A write that takes longer than this stops counting towards the window, so that pods whose
+/// Bindings hang hold up no others.
+const SLOW: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(100);
+/// How many changes may wait, as whole objects, and how many are taken in at a time.
+const CHANGES: usize = 256;
+/// How long a leader that is stopping waits for its writes, so that its successor sees them all.
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// Why a term could not begin.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Keys(#[from] keys::Error),
+    #[error("cannot find out which APIs the server has: {0}")]
+    Discovery(#[from] kube::Error),
+}
+
+/// What a term needs from its replica.
+pub struct Term<'a> {
+    pub client: &'a Client,
+    pub placeholders: &'a PlaceholderSettings,
+    pub writer: &'a Writer,
+    pub mandate: watch::Receiver<Mandate>,
+    pub stop: watch::Receiver<bool>,
+}
+
+impl Term<'_> {
+    /// Schedules, whenever the replica leads, until the term ends or the replica is told to stop.
+    pub async fn run(mut self, namespace: &str) -> Result<(), Error> {
+        let started = Instant::now();
+        let lost = self.mandate.borrow().lost(started);
+        let keys = Keys::load(self.client, namespace).await?;
+        let mut sources = discover(self.client).await?;
+        sources.extend([Source::leases(namespace), Source::webhook()]);
+
+        let kinds = sources.iter().map(|source| source.kind);
+        let mut scheduler = Scheduler::new(kinds, keys.accepted.clone(), self.placeholders.clone());
+        let (sender, mut changes) = mpsc::channel::<Change>(CHANGES);
+        let watches = sources.into_iter().map(|s| s.follow(self.client.clone(), sender.clone()));
+        let _watches: JoinSet<()> = watches.collect();
+        let mut replaced = pin!(keys.replaced(self.client, namespace));
+        let mut flight = Flight::new(self.writer.clone());
+        let mut ticks = time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut batch, mut synced) = (Vec::with_capacity(CHANGES), false);
+
+        loop {
+            let mandate = *self.mandate.borrow();
+            if mandate.lost(Instant::now()) != lost {
+                return Ok(());
+            }
+            while flight.has_room() && mandate.holds(Instant::now()) {
+                let Some(write) = scheduler.next_write(&keys.signing, Instant::now()) else {
+                    break;
+                };
+                flight.launch(write);
+            }
+            let busy = flight.has_room() && mandate.holds(Instant::now()) && scheduler.is_busy();
+            tokio::select! {
+                _ = changes.recv_many(&mut batch, CHANGES) => {
+                    let now = Now { instant: Instant::now(), wall: Timestamp::now() };
+                    batch.drain(..).for_each(|change| scheduler.observe(change, now));
+                }
+                Some((write, outcome)) = flight.landed() => {
+                    scheduler.finished(write, outcome, Instant::now());
+                }
+                _ = ticks.tick() => scheduler.tick(Instant::now()),
+                () = task::yield_now(), if busy => {}
+                () = &mut replaced => break info!("the signing keys have changed; starting afresh"),
+                _ = self.stop.wait_for(|stop| *stop) => break,
+            }
+            if !synced && scheduler.is_synced() {
+                synced = true;
+                info!("read the cluster in {:.1?}", started.elapsed());
+            }
+        }
+        flight.drain().await;
+        Ok(())
+    }
+}
+
+/// The writes in flight. Dropping it abandons them.
+struct Flight {
+    writer: Writer,
+    window: Arc<Semaphore>,
+    writes: JoinSet<(Write, Outcome)>,
+}
+
+impl Flight {
+    fn new(writer: Writer) -> Self {
+        Self { writer, window: Arc::new(Semaphore::new(WINDOW)), writes: JoinSet::new() }
+    }
+
+    fn has_room(&self) -> bool {
+        self.window.available_permits() > 0
+    }
+
+    fn launch(&mut self, write: Write) {
+        let (writer, place) = (self.writer.clone(), Arc::clone(&self.window).try_acquire_owned());
+        self.writes.spawn(async move {
+            let outcome = {
+                let mut sending = pin!(writer.send(&write));
+                let prompt = time::timeout(SLOW, &mut sending).await;
+                drop(place);
+                match prompt {
+                    Ok(outcome) => outcome,
+                    Err(_) => sending.await,
+                }
+            };
+            (write, outcome)
+        });
+    }
+
+    async fn landed(&mut self) -> Option<(Write, Outcome)> {
+        // No write is cancelled while the set lives, so this is a panic, and its room is lost.
+        let passed_on = |error: task::JoinError| std::panic::resume_unwind(error.into_panic());
+        Some(self.writes.join_next().await?.unwrap_or_else(passed_on))
+    }
+
+    async fn drain(mut self) {
+        let all = async { while self.landed().await.is_some() {} };
+        if time::timeout(DRAIN, all).await.is_err() {
+            info!("abandoning {} writes", self.writes.len());
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The kinds of object that placement depends on, and where this API server keeps each.
+
+use k8s_openapi::api::{
+    admissionregistration::v1::MutatingWebhookConfiguration,
+    coordination::v1::Lease,
+    core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ResourceQuota},
+    policy::v1::PodDisruptionBudget,
+    storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment},
+};
+use kerf_api::gpu_node::GpuNode;
+use kube::{Client, Resource, core::ApiResource};
+use serde::de::DeserializeOwned;
+
+/// Declares [`Kind`] and [`Object`], which have the same variants.
+macro_rules! kinds {
+    ($($kind:ident),* $(,)?) => {
+        /// A kind of object.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[allow(clippy::upper_case_acronyms, reason = "Kubernetes names them")]
+        pub enum Kind { $($kind),* }
+
+        /// An object, on its way to being reduced to the little that is kept of it.
+        pub enum Object { $($kind(Box<$kind>)),* }
+
+        $(impl Watched for $kind {
+            const KIND: Kind = Kind::$kind;
+        }
+
+        impl From<$kind> for Object {
+            fn from(object: $kind) -> Self {
+                Self::$kind(Box::new(object))
+            }
+        })*
+    };
+}
+
+kinds! {
+    Pod, Node, GpuNode, Lease, Namespace, ResourceQuota, PodDisruptionBudget,
+    MutatingWebhookConfiguration, PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode,
+    CSIDriver, CSIStorageCapacity, VolumeAttachment,
+}
+
+trait Watched: Resource<DynamicType = ()> + DeserializeOwned + Into<Object> {
+    const KIND: Kind;
+}
+
+/// Where objects of one kind come from.
+#[derive(Clone)]
+pub struct Source {
+    /// Their kind.
+    pub kind: Kind,
+    /// Their place in the API.
+    pub resource: ApiResource,
+    pub(super) namespace: Option<String>,
+    pub(super) fields: Option<&'static str>,
+    pub(super) parse: fn(&str) -> serde_json::Result<Object>,
+}
+
+impl Source {
+    fn of<K: Watched>() -> Self {
+        Self {
+            kind: K::KIND,
+            resource: ApiResource::erase::<K>(&()),
+            namespace: None,
+            fields: None,
+            parse: |json| serde_json::from_str::<K>(json).map(Into::into),
+        }
+    }
+
+    /// The pods that have not ended. One that ends is reported as deleted.
+    pub(super) fn pods() -> Self {
+        Self { fields: Some("status.phase!=Succeeded,status.phase!=Failed"), ..Self::of::<Pod>() }
+    }
+
+    /// The Leases in Kerf's namespace: the agents', and the leader's.
+    pub fn leases(namespace: &str) -> Self {
+        Self::of::<Lease>().within(namespace)
+    }
+
+    /// The webhook's configuration, which says whose pods Kerf serves.
+    pub fn webhook() -> Self {
+        Self { fields: Some("metadata.name=kerf"), ..Self::of::<MutatingWebhookConfiguration>() }
+    }
+
+    /// The same kind, in one namespace only.
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    /// The same kind in the first of these versions that the server has. They must agree on every
+    /// field that Kerf reads.
+    async fn served(mut self, client: &Client, versions: &[&str]) -> kube::Result<Option<Self>> {
+        for version in versions {
+            let api_version = format!("{}/{version}", self.resource.group);
+            let served = match client.list_api_group_resources(&api_version).await {
+                Ok(list) => list.resources,
+                Err(kube::Error::Api(status)) if status.code == 404 => continue,
+                Err(error) => return Err(error),
+            };
+            if served.iter().any(|resource| resource.name == self.resource.plural) {
+                (self.resource.version, self.resource.api_version) =
+                    ((*version).into(), api_version);
+                return Ok(Some(self));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The sources of everything that decides where a pod fits, as this server offers them.
+pub async fn discover(client: &Client) -> kube::Result<Vec<Source>> {
+    let mut sources = vec![
+        Source::of::<Node>(),
+        Source::of::<GpuNode>(),
+        Source::pods(),
+        Source::of::<Namespace>(),
+        Source::of::<ResourceQuota>(),
+        Source::of::<PersistentVolumeClaim>(),
+        Source::of::<PersistentVolume>(),
+        Source::of::<StorageClass>(),
+        Source::of::<CSINode>(),
+        Source::of::<CSIDriver>(),
+        Source::of::<VolumeAttachment>(),
+    ];
+    for source in [Source::of::<PodDisruptionBudget>(), Source::of::<CSIStorageCapacity>()] {
+        sources.extend(source.served(client, &["v1", "v1beta1"]).await?);
+    }
+    Ok(sources)
+}

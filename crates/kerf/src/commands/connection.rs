@@ -1,0 +1,47 @@
+//! The options by which cluster commands find their cluster. They mean what kubectl's do.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The namespace [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kubeconfig context to use [default: the current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Connection {
+    /// A client with the user's own rights, whose default namespace is the one to act in.
+    pub async fn client(self) -> Result<Client> {
+        let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
+        let mut config = match (self.kubeconfig, &options.context) {
+            (Some(path), _) => {
+                let file = Kubeconfig::read_from(&path);
+                let file = file.with_context(|| format!("cannot use {}", path.display()))?;
+                Config::from_custom_kubeconfig(file, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => infer().await?,
+        };
+        config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
+        // Someone is waiting, and would rather hear of a busy server than sit through retries.
+        config.default_retry = false;
+        Ok(Client::try_from(config)?)
+    }
+}
+
+/// The user's kubeconfig, or else the service account of the pod that this runs in.
+pub async fn infer() -> Result<Config> {
+    Config::infer().await.context("cannot find a cluster; set KUBECONFIG to its kubeconfig file")
+}

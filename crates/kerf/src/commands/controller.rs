@@ -1,0 +1,70 @@
+//! `kerf controller`.
+
+use std::{
+    io,
+    process::{self, ExitCode},
+};
+
+use anyhow::Result;
+use clap::ArgAction;
+use kerf_api::names::DEFAULT_NAMESPACE;
+use kerf_controller::{PlaceholderCard, Settings, webhook};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Kerf's namespace
+    #[arg(long, env = "KERF_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// This replica's name in the election [default: the host's name and the process id]
+    #[arg(long, env = "KERF_POD_NAME")]
+    identity: Option<String>,
+    /// The port of the webhook and the health checks
+    #[arg(long, default_value_t = 10250, value_name = "PORT")]
+    webhook_port: u16,
+    /// Only schedule; serve no webhook
+    #[arg(long, conflicts_with_all = ["webhook_port", "nvidia_runtime_class"])]
+    no_webhook: bool,
+    /// Make pods that name the RuntimeClass nvidia work without it
+    #[arg(long, default_value_t = true, action = ArgAction::Set, value_name = "BOOL")]
+    nvidia_runtime_class: bool,
+    /// Make placeholder pods for waiting slices, sized for this card: L40S, 40Gi or A100=39Gi
+    #[arg(long, value_name = "CARD")]
+    placeholder_card: Option<PlaceholderCard>,
+    /// A label of the nodes that have that card; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, requires = "placeholder_card")]
+    placeholder_node_label: Vec<(String, String)>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+impl Args {
+    #[tokio::main]
+    pub async fn run(self) -> Result<ExitCode> {
+        tracing_subscriber::fmt().with_target(false).with_writer(io::stderr).init();
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stop = async {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        };
+        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let settings = Settings {
+            identity: self.identity.unwrap_or_else(|| format!("{}-{}", host(), process::id())),
+            webhook: (!self.no_webhook).then(|| webhook::Settings {
+                namespace: self.namespace.clone(),
+                port: self.webhook_port,
+                runtime_class: self.nvidia_runtime_class,
+            }),
+            namespace: self.namespace,
+            placeholder_card: self.placeholder_card,
+            placeholder_nodes: self.placeholder_node_label.into_iter().collect(),
+        };
+        kerf_controller::run(connection::infer().await?, settings, stop).await?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
