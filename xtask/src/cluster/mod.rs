@@ -63,8 +63,9 @@ impl Cluster {
             "no cluster is up in {}. Start one with `cargo xtask cluster up`",
             place.directory().display()
         );
-        let cluster = Self::recorded(place).context(absent.clone())?;
-        cluster.control_plane().pid().context(absent)?;
+        ensure!(place.directory().join(RECORD).exists(), "{absent}");
+        let cluster = Self::recorded(place)?;
+        ensure!(cluster.control_plane().pid().is_ok(), "{absent}");
         Ok(cluster)
     }
 
