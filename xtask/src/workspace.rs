@@ -54,11 +54,11 @@ pub enum Profile {
 
 /// Builds the `kerf` binary and returns its path.
 pub fn build_kerf(profile: Profile) -> Result<PathBuf> {
-    let (flags, directory) = match profile {
-        // Selecting the workspace gives dependencies the features that they have in the tests, so
-        // they are compiled once for both.
-        Profile::Debug => (["--workspace", "--bin=kerf"], "debug"),
-        Profile::Release => (["--release", "--package=kerf"], "release"),
+    let (flags, directory): (&[&str], _) = match profile {
+        // Selecting the workspace and any one test gives dependencies the features that they have
+        // under `cargo test`, so they are compiled once for both.
+        Profile::Debug => (&["--workspace", "--bin=kerf", "--test=legacy"], "debug"),
+        Profile::Release => (&["--release", "--package=kerf"], "release"),
     };
     cargo().args(["build", "--locked"]).args(flags).run()?;
     Ok(target().join(directory).join("kerf"))
