@@ -8,11 +8,10 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
-  - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [get, list, watch, create, patch] }
+  - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list, watch, create, patch] }
   - { apiGroups: [kerf.dev], resources: [gpunodes/status], verbs: [patch] }
-  {{- if .Values.agent.evictOverLimit }}
+  # For pods that the kubelet failed at a reboot, and with agent.evictOverLimit for those over it.
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

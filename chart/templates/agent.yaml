@@ -47,8 +47,9 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - { name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer }
-            - { name: state, mountPath: /var/lib/kerf }
-            - { name: run, mountPath: /run/kerf-agent }
+            # The only two places on the node that the agent writes to, besides its sockets.
+            - { name: state, mountPath: /host/var/lib/kerf }
+            - { name: run, mountPath: /host/run/kerf-agent }
             - { name: device-plugins, mountPath: /var/lib/kubelet/device-plugins }
       volumes:
         - { name: host, hostPath: { path: / } }

@@ -1,1 +1,28 @@
-//! The node agent: device plugin, delivery into containers and node status.
+//! The agent of one node: device plugin, delivery into containers, and node status.
+//!
+//! ```text
+//! kubelet <-> plugin --+                 +-> book, delivery -> containers
+//! API server -> watch -+-> node's loop --+-> offer -> plugin
+//! driver -> cards -----+                 +-> GpuNode, Lease, events
+//! ```
+//!
+//! One thread owns the book and the deliveries, and one talks to the driver. Neither the kubelet
+//! nor the API server ever waits for either. It may use `api` and `host`.
+
+#![allow(unsafe_code, reason = "file leases and namespaces have no safe wrappers")]
+
+mod cards;
+mod claim;
+mod cluster;
+mod delivery;
+mod files;
+mod image;
+mod mounts;
+mod node;
+mod notice;
+mod plugin;
+mod pod;
+mod readiness;
+mod start;
+
+pub use start::{Error, Settings, Simulator, run};

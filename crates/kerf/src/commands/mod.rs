@@ -1,5 +1,6 @@
 //! The command line. Each command has a module with its arguments and a `run`.
 
+mod agent;
 mod connection;
 mod controller;
 mod probe;
@@ -20,6 +21,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve one node's GPUs to Kubernetes; the chart runs this
+    Agent(agent::Args),
     #[command(hide = true)]
     Probe(probe::Args),
     #[command(hide = true)]
@@ -34,6 +37,7 @@ impl Cli {
     /// Runs the command. An error ends in exit status 1; clap ends misuse with 2.
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
+            Command::Agent(args) => agent::run(args),
             Command::Probe(args) => args.run(),
             Command::Watch(args) => args.run(),
             Command::Why(args) => args.run(),

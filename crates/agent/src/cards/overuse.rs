@@ -1,0 +1,147 @@
+//! Compares what NVML shows of each slice with what its limiter knows and what it was granted.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kerf_host::{
+    StateDir, Surplus, Survey, Tenant, TenantError,
+    process::{PodContainer, container_of},
+};
+use kerf_model::{Bytes, CardId};
+
+use crate::delivery::{Allocation, AllocationId, Layout, Owner};
+
+/// So many samples in a row must show a container above its limit before that is reported.
+const CONFIRMATIONS: u32 = 3;
+
+type PerCard<T> = BTreeMap<CardId, T>;
+
+/// A container that holds more of a card than it was granted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excess {
+    pub owner: Owner,
+    /// The card's index.
+    pub card: u32,
+    pub used: Bytes,
+    pub limit: Bytes,
+}
+
+/// Watches the slices of one node.
+pub struct Audit {
+    layout: Arc<Layout>,
+    state: StateDir,
+    /// The container of each process that NVML last listed.
+    containers: BTreeMap<u32, Option<PodContainer>>,
+    /// Has no cards for a tenant that was last seen holding nothing, and with no surplus.
+    tenants: BTreeMap<AllocationId, PerCard<Trend>>,
+}
+
+/// One tenant's recent past on one card.
+#[derive(Clone, Copy, Default)]
+struct Trend {
+    surplus: Surplus,
+    samples_over: u32,
+}
+
+/// What active tenants' usage files said just before NVML was asked.
+pub struct Before(BTreeMap<AllocationId, PerCard<Bytes>>);
+
+impl Audit {
+    pub fn new(layout: Arc<Layout>, state: StateDir) -> Self {
+        Self { layout, state, containers: BTreeMap::new(), tenants: BTreeMap::new() }
+    }
+
+    pub fn before(&self) -> Before {
+        let active = self.tenants.iter().filter(|(_, cards)| !cards.is_empty());
+        let used = |id| self.tenant(id).and_then(|tenant| tenant.used()).unwrap_or_default();
+        Before(active.map(|(id, _)| (id.clone(), used(id))).collect())
+    }
+
+    /// Lowers each tenant's allowance by what passed no hook, and lists those above their limit.
+    pub fn after(
+        &mut self,
+        before: &Before,
+        survey: &Survey,
+        slices: &[Allocation],
+    ) -> Vec<Excess> {
+        let pids = survey.cards.iter().flat_map(|state| &state.processes).map(|p| p.pid);
+        let mut known = std::mem::take(&mut self.containers);
+        for pid in pids {
+            let find = || known.remove(&pid).unwrap_or_else(|| container_of(pid));
+            self.containers.entry(pid).or_insert_with(find);
+        }
+        self.tenants.retain(|id, _| slices.iter().any(|slice| slice.id == *id));
+        let mut excess = Vec::new();
+        for slice in slices {
+            match self.check(slice, before, survey) {
+                Ok(found) => excess.extend(found),
+                // Its pod has just ended, and its files with it.
+                Err(error) => tracing::debug!("cannot check {}: {error}", slice.owner),
+            }
+        }
+        excess
+    }
+
+    fn check(
+        &mut self,
+        Allocation { id, owner }: &Allocation,
+        before: &Before,
+        survey: &Survey,
+    ) -> Result<Vec<Excess>, TenantError> {
+        let is_its = |pid| {
+            let container = self.containers.get(&pid).and_then(Option::as_ref);
+            container.is_some_and(|c| c.pod_uid == owner.pod_uid && c.container == owner.container)
+        };
+        let mut seen: Vec<_> = survey.cards.iter().map(|s| (&s.card, s.held_by(is_its))).collect();
+        seen.retain(|&(_, used)| used > Bytes::ZERO);
+        if seen.is_empty() && self.tenants.get(id).is_some_and(BTreeMap::is_empty) {
+            return Ok(Vec::new());
+        }
+
+        let tenant = self.tenant(id)?;
+        let limits = tenant.limits()?;
+        // A tenant that garbles its usage has accounted for nothing, which costs only itself.
+        let after = tenant.used().unwrap_or_default();
+        let trends = self.tenants.entry(id.clone()).or_default();
+        trends.retain(|id, _| seen.iter().any(|(card, _)| card.id == *id));
+        let (mut surplus, mut excess) = (PerCard::new(), Vec::new());
+        for (card, used) in seen {
+            let said = |usage: Option<&PerCard<Bytes>>| {
+                usage.and_then(|usage| usage.get(&card.id)).copied().unwrap_or_default()
+            };
+            let granted = card.id.as_str().parse().ok().and_then(|uuid| limits.card(uuid));
+            let limit = Bytes::new(granted.map_or(0, |granted| granted.memory));
+            let trend = trends.entry(card.id.clone()).or_default();
+            let unhooked = trend.surplus.observe(used, said(before.0.get(id)), said(Some(&after)));
+            surplus.insert(card.id.clone(), unhooked);
+            if trend.stays_over(used, limit) {
+                excess.push(Excess { owner: owner.clone(), card: card.index, used, limit });
+            }
+        }
+        tenant.set_surplus(&surplus)?;
+        Ok(excess)
+    }
+
+    fn tenant(&self, id: &AllocationId) -> Result<Tenant, TenantError> {
+        Tenant::open(&self.state, &self.layout.container(id))
+    }
+}
+
+impl Trend {
+    fn stays_over(&mut self, used: Bytes, limit: Bytes) -> bool {
+        self.samples_over = if used > limit { self.samples_over.saturating_add(1) } else { 0 };
+        self.samples_over >= CONFIRMATIONS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_brief_excess_is_not_held_against_a_tenant() {
+        let mut trend = Trend::default();
+        let over =
+            [5, 5, 4, 5, 5, 5, 4].map(|gib| trend.stays_over(Bytes::gib(gib), Bytes::gib(4)));
+        assert_eq!(over, [false, false, false, false, false, true, false]);
+    }
+}

@@ -1,0 +1,81 @@
+//! Follows this node's pods, the controller's keys and this node's `GpuNode`.
+
+use std::{collections::BTreeMap, fmt::Debug, mem, pin::pin};
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kerf_api::{
+    gpu_node::GpuNode,
+    signing::{KEY_OBJECT, Keyring},
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event},
+    },
+};
+use serde::de::DeserializeOwned;
+
+use super::Cluster;
+use crate::pod::GpuPod;
+
+/// Tells all of the node's GPU pods, by UID, after each change.
+///
+/// Nothing is told until a whole list has arrived, and a lost connection changes nothing. So a pod
+/// that was told once, and is then missing, is gone.
+pub async fn pods(cluster: Cluster, tell: impl Fn(BTreeMap<String, GpuPod>)) {
+    let fields = format!("spec.nodeName={}", cluster.node);
+    follow(Api::<Pod>::all(cluster.client), &fields, GpuPod::new, |pods| tell(pods.clone())).await;
+}
+
+/// Tells the keys that grants may be signed with.
+pub async fn keys(cluster: Cluster, tell: impl Fn(Keyring)) {
+    let api = Api::<ConfigMap>::namespaced(cluster.client, &cluster.namespace);
+    let read = |keys: &ConfigMap| keys.data.clone().map(Keyring::new);
+    let tell =
+        |found: &BTreeMap<_, Keyring>| tell(found.values().next().cloned().unwrap_or_default());
+    follow(api, &format!("metadata.name={KEY_OBJECT}"), read, tell).await;
+}
+
+/// Tells this node's `GpuNode`, or that there is none.
+pub async fn gpu_node(cluster: Cluster, tell: impl Fn(Option<GpuNode>)) {
+    let fields = format!("metadata.name={}", cluster.node);
+    let tell = |found: &BTreeMap<_, GpuNode>| tell(found.values().next().cloned());
+    follow(Api::all(cluster.client), &fields, |found: &GpuNode| Some(found.clone()), tell).await;
+}
+
+async fn follow<K, T: PartialEq>(
+    api: Api<K>,
+    fields: &str,
+    keep: impl Fn(&K) -> Option<T>,
+    tell: impl Fn(&BTreeMap<String, T>),
+) where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let config = watcher::Config::default().fields(fields);
+    let mut events = pin!(watcher::watcher(api, config).default_backoff());
+    let (mut known, mut listing) = (BTreeMap::new(), BTreeMap::new());
+    let uid = |object: &K| object.uid().unwrap_or_default();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listing.clear(),
+            Ok(Event::InitApply(object)) => {
+                listing.extend(keep(&object).map(|t| (uid(&object), t)))
+            }
+            Ok(Event::InitDone) => {
+                known = mem::take(&mut listing);
+                tell(&known);
+            }
+            Ok(ref event @ (Event::Apply(ref object) | Event::Delete(ref object))) => {
+                let kept = keep(object).filter(|_| matches!(event, Event::Apply(_)));
+                if known.get(&uid(object)) != kept.as_ref() {
+                    known.remove(&uid(object));
+                    known.extend(kept.map(|kept| (uid(object), kept)));
+                    tell(&known);
+                }
+            }
+            Err(error) => tracing::warn!("cannot watch {} with {fields}: {error}", K::plural(&())),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Reads an image's loader settings from beneath a container's mounts.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    thread,
+};
+
+use rustix::{
+    fs::{self, FileType, Mode, OFlags},
+    io::Errno,
+    mount::{self, MountPropagationFlags},
+    process,
+    thread::{LinkNameSpaceType, UnshareFlags},
+};
+
+const MAX_PRELOAD: u64 = 64 * 1024;
+const MAX_CACHE: u64 = 4 * 1024 * 1024;
+
+/// The files that steer glibc's loader. One that is absent is empty.
+#[derive(Debug, Default)]
+pub struct LoaderFiles {
+    pub preload: Vec<u8>,
+    pub cache: Vec<u8>,
+}
+
+/// The loader's files in the image that process `pid` runs.
+pub fn read(pid: u32) -> io::Result<LoaderFiles> {
+    let namespace = File::open(format!("/proc/{pid}/ns/mnt"))?;
+    // The thread cannot find its way back, so it is used once.
+    let reader = thread::Builder::new().spawn(move || {
+        let descriptors = File::open("/proc/thread-self/fd")?;
+        enter_image(&namespace)?;
+        Ok(LoaderFiles {
+            preload: read_plain(&descriptors, super::PRELOAD, MAX_PRELOAD)?,
+            cache: read_plain(&descriptors, "/etc/ld.so.cache", MAX_CACHE)?,
+        })
+    })?;
+    reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Makes the container's root, without any of its other mounts, this thread's root. So no link in
+/// the image leads out of it, and the container's own mounts are not touched.
+fn enter_image(namespace: &File) -> io::Result<()> {
+    unshare(UnshareFlags::FS)?;
+    rustix::thread::move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
+    unshare(UnshareFlags::NEWNS)?;
+    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    // Any directory would do; runtimes make sure that this one is there, and is no link.
+    mount::mount_bind("/", "/proc")?;
+    process::chroot("/proc")?;
+    Ok(process::chdir("/")?)
+}
+
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    debug_assert!(!flags.contains(UnshareFlags::FILES));
+    // SAFETY: the table of descriptors stays shared, so every descriptor means what it did.
+    Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
+}
+
+/// Reads the start of a plain file. A device or a pipe in its place is never opened.
+fn read_plain(descriptors: &File, path: &str, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let handle: OwnedFd = match fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(bytes),
+        opened => opened?,
+    };
+    if FileType::from_raw_mode(fs::fstat(&handle)?.st_mode) == FileType::RegularFile {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = fs::openat(descriptors, handle.as_raw_fd().to_string(), flags, Mode::empty())?;
+        File::from(file).take(limit).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,274 @@
+//! The loop that keeps a node right. Each pass works from all that is known, so the order in which
+//! news arrives, and whether the agent was down meanwhile, make no difference.
+//!
+//! ```text
+//! Input -> Facts -> free -> book -> deliver -> sweep -> offer, report, notices
+//! ```
+
+mod booking;
+mod facts;
+mod status;
+
+use std::{
+    collections::BTreeMap,
+    iter,
+    path::PathBuf,
+    sync::{
+        Arc,
+        mpsc::{Receiver, SyncSender},
+    },
+    time::Instant,
+};
+
+use kerf_api::signing::Keyring;
+use kerf_host::{Book, Entry, FileError, Release};
+use kerf_model::{Bytes, Grant};
+use tokio::sync::watch;
+
+use self::{booking::Waiting, facts::Facts, status::Outside};
+use crate::{
+    cards::Sighting,
+    cluster::status::Report,
+    delivery::{Allocation, AllocationId, Deliveries, Layout, Parcel},
+    files,
+    notice::Notice,
+    plugin::{Checkpoint, News, Resource, Stock},
+    pod::{GpuPod, Life},
+    readiness::Readiness,
+};
+
+/// News for the loop.
+pub enum Input {
+    Pods(BTreeMap<String, GpuPod>),
+    Keys(Keyring),
+    Cards(Box<Sighting>),
+    Plugin(News),
+    Stop,
+}
+
+/// Where the loop's conclusions go. Readers are woken only by a change.
+pub struct Outputs {
+    pub stock: watch::Sender<Stock>,
+    pub report: watch::Sender<Option<Report>>,
+    pub notices: watch::Sender<Vec<Notice>>,
+    /// The containers under the limiter.
+    pub slices: watch::Sender<Vec<Allocation>>,
+    pub last_pass: watch::Sender<Instant>,
+    /// Asks for a sighting now.
+    pub look: SyncSender<()>,
+}
+
+/// What the loop works with.
+pub struct Node {
+    pub name: String,
+    pub evict_over_limit: bool,
+    pub plugins_dir: PathBuf,
+    pub layout: Arc<Layout>,
+    pub book: Book,
+    pub deliveries: Deliveries,
+    pub outputs: Outputs,
+}
+
+/// What the last fresh sighting led to. An old one would take the memory of processes that have
+/// since ended for memory held outside Kerf, so only a fresh one is booked against or measured.
+#[derive(Default)]
+struct Measured {
+    waiting: Waiting,
+    outside: Outside,
+}
+
+impl Node {
+    /// Makes a pass after each batch of news, until there can be no more.
+    pub fn run(mut self, inputs: &Receiver<Input>) {
+        let mut facts = Facts::new(self.checkpoint());
+        let mut measured = Measured::default();
+        while let Ok(first) = inputs.recv() {
+            let mut is_fresh = false;
+            for input in iter::once(first).chain(inputs.try_iter()) {
+                match input {
+                    Input::Pods(pods) => facts.pods = Some(pods),
+                    Input::Keys(keyring) => facts.keyring = Some(keyring),
+                    Input::Cards(sighting) => (facts.sighting, is_fresh) = (Some(*sighting), true),
+                    Input::Plugin(News::Standing(standing)) => facts.standing = standing,
+                    Input::Plugin(News::Checkpoint) => facts.checkpoint = self.checkpoint(),
+                    Input::Stop => facts.stopping = true,
+                }
+            }
+            if facts.checkpoint.is_err() {
+                facts.checkpoint = self.checkpoint();
+            }
+            if let Err(error) = self.pass(&facts, &mut measured, is_fresh) {
+                self.report_fault(error.to_string());
+            }
+            self.outputs.last_pass.send_replace(Instant::now());
+        }
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint, String> {
+        Checkpoint::read(&self.plugins_dir).map_err(|error| error.to_string())
+    }
+
+    fn pass(
+        &mut self,
+        facts: &Facts,
+        measured: &mut Measured,
+        is_fresh: bool,
+    ) -> Result<(), FileError> {
+        let mut entries = self.book.entries()?;
+        let freed = self.free(facts, &mut entries);
+        match facts.sample().filter(|_| is_fresh && !freed) {
+            Some(sample) => {
+                let (waiting, survey) = (&mut measured.waiting, &sample.survey);
+                if facts.obstacle().is_none()
+                    && waiting.book(&self.book, &entries, survey, facts, &self.name)
+                {
+                    entries = self.book.entries()?;
+                }
+                let room = self.book.room(survey)?;
+                let cards = survey.cards.iter().map(|state| &state.card.id);
+                measured.outside = cards.map(|id| (id.clone(), room.outside(id))).collect();
+                measured.outside.retain(|_, bytes| *bytes > Bytes::ZERO);
+                self.book.sweep();
+            }
+            None if freed || !is_fresh && booking::unbooked(facts, &entries).next().is_some() => {
+                // A request that is already waiting will do.
+                let _ = self.outputs.look.try_send(());
+            }
+            None => {}
+        }
+        measured.waiting.prune(facts);
+
+        let mut notices = facts.notices(self.evict_over_limit);
+        notices.extend(self.deliver(facts, &entries));
+        notices.extend(booking::unbooked(facts, &entries).filter_map(
+            |pod| match facts.obstacle() {
+                Some(obstacle) => {
+                    facts.is_admitted(&pod.id.uid).then(|| Notice::held_up(&pod.id, &obstacle))
+                }
+                None => measured.waiting.notice(&pod.id, &self.name),
+            },
+        ));
+        update(&self.outputs.notices, notices);
+        self.publish(facts, &entries, measured);
+        Ok(())
+    }
+
+    /// Frees the room of each pod that is over and has no process left. Says whether there was one.
+    fn free(&mut self, facts: &Facts, entries: &mut Vec<Entry>) -> bool {
+        let before = entries.len();
+        entries.retain(|entry| {
+            if !entry.is_pod() || !facts.is_over(entry.id.as_str()) {
+                return true;
+            }
+            // In this order, no process can start after the book has found none.
+            let withdrawn = self.deliveries.withdraw(entry.id.as_str()).map_err(|e| e.to_string());
+            let released =
+                withdrawn.and_then(|()| self.book.release(&entry.id).map_err(|e| e.to_string()));
+            match &released {
+                Ok(Release::Freed) => tracing::info!("freed the room of {entry}"),
+                Ok(Release::InUse(pids)) => tracing::debug!("{entry} still has processes {pids:?}"),
+                Err(error) => tracing::warn!("cannot free the room of {entry}: {error}"),
+            }
+            released != Ok(Release::Freed)
+        });
+        entries.len() < before
+    }
+
+    /// Delivers to each container whose pod is booked, and removes what no pod needs.
+    fn deliver(&mut self, facts: &Facts, entries: &[Entry]) -> Vec<Notice> {
+        let entries: BTreeMap<&str, &Entry> = entries.iter().map(|e| (e.id.as_str(), e)).collect();
+        let allocations = self.deliveries.all().chain(facts.allocations().cloned());
+        let mut allocations: BTreeMap<AllocationId, Allocation> =
+            allocations.map(|allocation| (allocation.id.clone(), allocation)).collect();
+        allocations.retain(|_, Allocation { owner, .. }| {
+            entries.contains_key(&*owner.pod_uid) || !facts.is_over(&owner.pod_uid)
+        });
+
+        let mut notices = Vec::new();
+        for allocation in allocations.values().filter(|a| !facts.is_over(&a.owner.pod_uid)) {
+            let uid = allocation.owner.pod_uid.as_str();
+            if let Some(Entry { record: Ok(record), .. }) = entries.get(uid) {
+                let notice = self.deliver_one(facts, allocation, &record.grant).err();
+                let pod = facts.pod(uid).filter(|pod| pod.life == Life::Active);
+                notices.extend(pod.zip(notice).map(|(pod, why)| {
+                    Notice::undelivered(&pod.id, &allocation.owner.container, &why)
+                }));
+            }
+        }
+        if facts.checkpoint.is_ok()
+            && let Err(error) = self.deliveries.sweep(|id| allocations.contains_key(id))
+        {
+            tracing::warn!("cannot clear up after a container: {error}");
+        }
+        let slices = self.deliveries.all().filter(|a| a.owner.resource == Resource::Slice);
+        update(&self.outputs.slices, slices.collect());
+        notices
+    }
+
+    fn deliver_one(
+        &mut self,
+        facts: &Facts,
+        allocation: &Allocation,
+        grant: &Grant,
+    ) -> Result<(), String> {
+        let sample = match facts.sighting.as_ref().map(|sighting| &sighting.sample) {
+            Some(Ok(sample)) => sample,
+            Some(Err(fault)) if !self.deliveries.is_in_place(&allocation.id) => {
+                return Err(fault.to_string());
+            }
+            _ => return Ok(()),
+        };
+        let name = &allocation.owner.container;
+        let granted = grant.container(name).ok_or("it is not in its pod's grant")?;
+        let container = facts.pod(&allocation.owner.pod_uid).and_then(|pod| pod.container(name));
+        let parcel = Parcel {
+            grant: grant.clone(),
+            devices: sample.devices(granted).map_err(|error| error.to_string())?,
+            manifest: Arc::clone(&sample.manifest),
+            image: container.map(|container| container.image.clone()),
+        };
+        self.deliveries.deliver(allocation, parcel).map_err(|error| error.to_string())
+    }
+
+    fn publish(&self, facts: &Facts, entries: &[Entry], Measured { waiting, outside }: &Measured) {
+        let Some(sighting) = &facts.sighting else { return };
+        let before = self.outputs.stock.borrow().clone();
+        if facts.checkpoint.is_ok() {
+            let offer = status::offer(facts, entries, outside, &before.offer);
+            let manifest = facts.sample().map_or(before.manifest, |s| Arc::clone(&s.manifest));
+            update(&self.outputs.stock, Stock { offer: offer.clone(), manifest });
+            if offer != before.offer
+                && let Err(error) = files::store(&self.layout.last_offer(), &offer)
+            {
+                tracing::warn!("the next agent may be slow to register: {error}");
+            }
+        }
+        let status = status::status(sighting, entries, outside, waiting.refused());
+        self.report(Report { status, readiness: facts.readiness() });
+    }
+
+    /// A book that cannot be read is not an empty one, so what was last published of it stands.
+    fn report_fault(&self, why: String) {
+        let last = self.outputs.report.borrow().as_ref().map(|report| report.status.clone());
+        self.report(Report {
+            status: last.unwrap_or_default(),
+            readiness: Readiness::Storage(why),
+        });
+    }
+
+    fn report(&self, report: Report) {
+        let readiness = &report.readiness;
+        if self.outputs.report.borrow().as_ref().is_none_or(|last| last.readiness != *readiness) {
+            tracing::info!("{}: {readiness}", readiness.reason());
+        }
+        update(&self.outputs.report, Some(report));
+    }
+}
+
+fn update<T: PartialEq>(output: &watch::Sender<T>, value: T) {
+    output.send_if_modified(|old| {
+        let changed = *old != value;
+        *old = value;
+        changed
+    });
+}

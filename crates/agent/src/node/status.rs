@@ -1,0 +1,77 @@
+//! The node's cards and book, as the kubelet and the controller are told them.
+
+use std::collections::BTreeMap;
+
+use kerf_api::gpu_node::{Booked, CardStatus, GpuNodeStatus, Refused, Summary};
+use kerf_host::{Entry, Holder};
+use kerf_model::{Bytes, CardId};
+
+use super::facts::Facts;
+use crate::{cards::Sighting, claim, plugin::Offer};
+
+/// The memory that no grant covers, on each card that has any.
+pub type Outside = BTreeMap<CardId, Bytes>;
+
+/// What counts as `nvidia.com/gpu`: the cards that are free, and those that pods hold whole.
+///
+/// A pod that has ended counts until its room is freed. The scheduler may already have sent its
+/// successor, which should wait for the card and not be failed by the kubelet.
+pub fn offer(facts: &Facts, entries: &[Entry], outside: &Outside, before: &Offer) -> Offer {
+    let is_free = |id: &CardId| {
+        !outside.contains_key(id) && !entries.iter().any(|entry| entry.footprint().contains_key(id))
+    };
+    let answering = facts.sample().map_or(&[][..], |sample| &sample.survey.cards);
+    let free = answering.iter().filter(|state| is_free(&state.card.id)).count();
+    let records = entries.iter().filter(|e| e.is_pod()).filter_map(|e| e.record.as_ref().ok());
+    let held: usize = records.map(|record| claim::whole_count(&record.grant)).sum();
+    let cards = match &facts.sighting {
+        Some(Sighting { sample: Ok(_), lost, .. }) => answering.len() + lost.len(),
+        _ => before.cards(),
+    };
+    Offer::new(cards, free + held, &facts.taken_ids())
+}
+
+/// All of the `GpuNode`'s status but its conditions.
+pub fn status(
+    sighting: &Sighting,
+    entries: &[Entry],
+    outside: &Outside,
+    refused: Vec<Refused>,
+) -> GpuNodeStatus {
+    let answering = sighting.sample.iter().flat_map(|sample| &sample.survey.cards);
+    let answering = answering.map(|state| (state.card.clone(), None));
+    let lost = sighting.lost.iter().map(|(card, why)| (card.clone(), Some(why.clone())));
+    let mut cards: Vec<_> = answering
+        .chain(lost)
+        .map(|(card, fault)| CardStatus {
+            outside: outside.get(&card.id).copied().unwrap_or_default(),
+            card,
+            fault,
+        })
+        .collect();
+    cards.sort_by_key(|status| status.card.index);
+    let mut grants: Vec<_> = entries.iter().map(booked).collect();
+    grants.sort_by(|a, b| a.id.cmp(&b.id));
+    GpuNodeStatus {
+        agent_version: Some(env!("CARGO_PKG_VERSION").into()),
+        driver: sighting.driver.clone(),
+        summary: (!cards.is_empty()).then(|| Summary::new(&cards, &grants)),
+        cards,
+        grants,
+        refused,
+        conditions: Vec::new(),
+    }
+}
+
+fn booked(entry: &Entry) -> Booked {
+    let record = entry.record.as_ref().ok();
+    Booked {
+        id: entry.id.clone(),
+        generation: record.map_or(0, |record| record.grant.generation),
+        holder: match record.map(|record| &record.holder) {
+            Some(Holder::Pod { namespace, name, .. }) => format!("{namespace}/{name}"),
+            _ => entry.to_string(),
+        },
+        cards: entry.footprint().into_iter().map(|(card, load)| (card.clone(), load)).collect(),
+    }
+}

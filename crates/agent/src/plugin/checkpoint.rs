@@ -1,0 +1,177 @@
+//! The kubelet's record of our answers: the only place that says which container got which.
+//!
+//! The format is the kubelet's own affair. The fields read here are the same from 1.18 on, and a
+//! file without them is refused.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use prost::Message;
+use serde::Deserialize;
+
+use super::{Resource, protocol::Answer};
+use crate::delivery::{Allocation, AllocationId, Owner};
+
+/// The file's name, in the directory that the kubelet shares with plugins.
+pub const FILE: &str = "kubelet_internal_checkpoint";
+
+/// What the kubelet remembers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// Our answers. Those to pods that have ended stay until the kubelet next allocates.
+    pub entries: Vec<Entry>,
+    /// The healthy ids of `nvidia.com/gpu`, from whichever plugin last served it.
+    pub registered: Vec<String>,
+}
+
+/// One of our answers, and the ids that the kubelet counts against it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub allocation: Allocation,
+    pub device_ids: Vec<String>,
+}
+
+/// Why the checkpoint cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read the kubelet's checkpoint {}: {}", .0.display(), .1)]
+    Read(PathBuf, io::Error),
+    #[error(
+        "the kubelet's checkpoint has a format that this Kerf does not know ({0}), so it cannot \
+         tell which container is which; upgrade Kerf"
+    )]
+    Format(String),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct RawFile {
+    data: RawData,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct RawData {
+    // Null is no entries; absent is another format.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pod_device_entries: Option<Vec<RawEntry>>,
+    registered_devices: Option<BTreeMap<String, Option<Vec<String>>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct RawEntry {
+    #[serde(rename = "PodUID")]
+    pod_uid: String,
+    container_name: String,
+    resource_name: String,
+    #[serde(rename = "DeviceIDs")]
+    device_ids: Option<RawIds>,
+    alloc_resp: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum RawIds {
+    /// Before 1.20.
+    Flat(Vec<String>),
+    ByNumaNode(BTreeMap<String, Vec<String>>),
+}
+
+impl Checkpoint {
+    /// Reads the checkpoint in the plugins' directory. A kubelet that wrote none remembers nothing.
+    pub fn read(plugins_dir: &Path) -> Result<Self, Error> {
+        let path = plugins_dir.join(FILE);
+        match fs::read(&path) {
+            Ok(bytes) => Self::parse(&bytes),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(Error::Read(path, error)),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let RawFile { data } = serde_json::from_slice(bytes).map_err(unknown_format)?;
+        let entries = data.pod_device_entries.into_iter().flatten();
+        let registered = data.registered_devices.unwrap_or_default().remove(Resource::Whole.name());
+        Ok(Self {
+            entries: entries.filter_map(|raw| raw.ours().transpose()).collect::<Result<_, _>>()?,
+            registered: registered.flatten().unwrap_or_default(),
+        })
+    }
+}
+
+impl RawEntry {
+    fn ours(self) -> Result<Option<Entry>, Error> {
+        let Some(resource) = Resource::named(&self.resource_name) else { return Ok(None) };
+        let answer = STANDARD.decode(self.alloc_resp).map_err(unknown_format)?;
+        let answer = Answer::decode(&answer[..]).map_err(unknown_format)?;
+        let owner = Owner { pod_uid: self.pod_uid, container: self.container_name, resource };
+        let device_ids = match self.device_ids {
+            Some(RawIds::Flat(ids)) => ids,
+            Some(RawIds::ByNumaNode(ids)) => ids.into_values().flatten().collect(),
+            None => Vec::new(),
+        };
+        Ok(AllocationId::of(&answer)
+            .map(|id| Entry { allocation: Allocation { id, owner }, device_ids }))
+    }
+}
+
+fn unknown_format(error: impl ToString) -> Error {
+    Error::Format(error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::delivery::{Layout, Manifest};
+
+    fn entry(container: &str, ids: &Value, answer: &Answer) -> Value {
+        json!({
+            "PodUID": "u1", "ContainerName": container, "ResourceName": "nvidia.com/gpu",
+            "DeviceIDs": ids, "AllocResp": STANDARD.encode(answer.encode_to_vec()),
+        })
+    }
+
+    fn answer(id: &AllocationId) -> Answer {
+        Manifest::default().answer(&Layout::for_tests(Path::new("/")), Resource::Whole, id)
+    }
+
+    fn parse(entries: &Value) -> Result<Checkpoint, Error> {
+        let data = json!({"PodDeviceEntries": entries, "RegisteredDevices": {}});
+        Checkpoint::parse(json!({"Data": data, "Checksum": 1}).to_string().as_bytes())
+    }
+
+    #[test]
+    fn containers_that_share_device_ids_are_told_apart_in_old_and_new_formats() {
+        for ids in [json!(["kerf-0"]), json!({"-1": ["kerf-0"]})] {
+            let (init, main) = (AllocationId::fresh(), AllocationId::fresh());
+            let entries =
+                [entry("init", &ids, &answer(&init)), entry("main", &ids, &answer(&main))];
+            let entries = parse(&json!(entries)).unwrap().entries;
+            let found = entries.iter().map(|e| (&e.allocation.id, &*e.allocation.owner.container));
+            assert_eq!(found.collect::<Vec<_>>(), [(&init, "init"), (&main, "main")]);
+            assert_eq!(entries[1].device_ids, ["kerf-0"]);
+        }
+    }
+
+    #[test]
+    fn another_plugins_answers_are_not_ours() {
+        let theirs = entry("main", &json!(["GPU-1"]), &Answer::default());
+        assert_eq!(parse(&json!([theirs])).unwrap(), Checkpoint::default());
+        assert_eq!(parse(&Value::Null).unwrap(), Checkpoint::default());
+    }
+
+    #[test]
+    fn a_format_without_the_fields_is_refused_by_name() {
+        let error = parse(&json!([{"Pod": "u1"}])).unwrap_err().to_string();
+        assert!(error.contains("PodUID") && error.contains("upgrade Kerf"), "{error}");
+        let error = Checkpoint::parse(br#"{"Data": {}}"#).unwrap_err().to_string();
+        assert!(error.contains("PodDeviceEntries"), "{error}");
+    }
+}

@@ -1,0 +1,107 @@
+//! The gRPC service behind one resource's socket.
+
+use std::{
+    io,
+    path::Path,
+    sync::{Arc, Weak},
+};
+
+use futures::{StreamExt, future, stream::BoxStream};
+use tokio::{net::UnixListener, sync::watch, task::JoinHandle};
+use tokio_stream::wrappers::{UnixListenerStream, WatchStream};
+use tonic::{Request, Response, Status, transport::Server};
+
+use super::{
+    Resource, Stock, authority,
+    protocol::{
+        AllocateRequest, AllocateResponse, DeviceList, Empty,
+        device_plugin_server::{DevicePlugin, DevicePluginServer},
+    },
+};
+use crate::delivery::{AllocationId, Layout};
+
+/// Answers the kubelet from memory: while a call blocks, no pod on the node starts or stops.
+pub struct Service {
+    resource: Resource,
+    layout: Arc<Layout>,
+    stock: watch::Receiver<Stock>,
+    /// Each open device list holds a clone.
+    watchers: Arc<()>,
+}
+
+/// A service on its socket. Dropping it stops new connections.
+pub struct Serving {
+    task: JoinHandle<()>,
+    watchers: Weak<()>,
+}
+
+impl Service {
+    /// Serves `resource` on a new socket at `path`.
+    pub fn bind(
+        path: &Path,
+        resource: Resource,
+        layout: Arc<Layout>,
+        stock: watch::Receiver<Stock>,
+    ) -> io::Result<Serving> {
+        crate::files::remove(path)?;
+        let connections = UnixListenerStream::new(UnixListener::bind(path)?)
+            .map(|connection| connection.map(authority::mend));
+        let service = Self { resource, layout, stock, watchers: Arc::default() };
+        let watchers = Arc::downgrade(&service.watchers);
+        let server = Server::builder().add_service(DevicePluginServer::new(service));
+        let task = tokio::spawn(async move {
+            if let Err(error) = server.serve_with_incoming(connections).await {
+                tracing::warn!("stopped serving {}: {error}", resource.name());
+            }
+        });
+        Ok(Serving { task, watchers })
+    }
+}
+
+impl Serving {
+    /// Whether the kubelet is following the list of devices.
+    pub fn is_watched(&self) -> bool {
+        self.watchers.strong_count() > 1
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+#[tonic::async_trait]
+impl DevicePlugin for Service {
+    type ListAndWatchStream = BoxStream<'static, Result<DeviceList, Status>>;
+
+    async fn options(&self, _: Request<Empty>) -> Result<Response<Empty>, Status> {
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn list_and_watch(
+        &self,
+        _: Request<Empty>,
+    ) -> Result<Response<Self::ListAndWatchStream>, Status> {
+        let (resource, watcher) = (self.resource, Arc::clone(&self.watchers));
+        let mut sent = None;
+        let lists = WatchStream::new(self.stock.clone()).filter_map(move |stock| {
+            let _held_while_the_stream_lives = &watcher;
+            let list = stock.offer.devices(resource);
+            let is_news = sent.replace(list.clone()).as_ref() != Some(&list);
+            future::ready(is_news.then_some(Ok(list)))
+        });
+        Ok(Response::new(lists.boxed()))
+    }
+
+    /// Never fails, because the kubelet would fail the pod for good.
+    async fn allocate(
+        &self,
+        request: Request<AllocateRequest>,
+    ) -> Result<Response<AllocateResponse>, Status> {
+        let stock = self.stock.borrow();
+        let answer = |_| stock.manifest.answer(&self.layout, self.resource, &AllocationId::fresh());
+        let containers = request.get_ref().containers.iter().map(answer).collect();
+        Ok(Response::new(AllocateResponse { containers }))
+    }
+}

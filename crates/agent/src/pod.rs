@@ -1,0 +1,166 @@
+//! The little that the agent keeps of each GPU pod on its node.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::{Container, Pod};
+use kerf_api::{dialect, names::annotation};
+use kerf_model::{Quantity, Request};
+
+use crate::plugin::Resource;
+
+/// Which pod. A name can be used again, a UID cannot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodId {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// A pod that asks the kubelet for one of our resources.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuPod {
+    pub id: PodId,
+    /// Seconds since the epoch.
+    pub created: i64,
+    pub life: Life,
+    /// Whether a controller would replace it.
+    pub is_owned: bool,
+    /// The annotation that should hold its grant. Its tenant can write anything there.
+    pub grant: Option<String>,
+    /// What it asks for, or why that makes no sense.
+    pub request: Result<Request, String>,
+    /// Those of its containers that ask for one of our resources.
+    pub containers: Vec<GpuContainer>,
+}
+
+/// How far a pod has got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Life {
+    Active,
+    /// Being deleted; its containers may still run.
+    Ending,
+    Finished,
+    /// Failed by the kubelet for want of one of our resources, in these words.
+    Rejected(String),
+}
+
+/// What one container asks of the kubelet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuContainer {
+    pub name: String,
+    pub image: String,
+    pub resources: Vec<(Resource, u64)>,
+}
+
+impl GpuPod {
+    /// `None` for a pod that the kubelet never asks us about.
+    pub fn new(pod: &Pod) -> Option<Self> {
+        let (metadata, spec) = (&pod.metadata, pod.spec.as_ref()?);
+        let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+        let containers: Vec<_> = containers.filter_map(GpuContainer::new).collect();
+        if containers.is_empty() {
+            return None;
+        }
+        let mut owners = metadata.owner_references.iter().flatten();
+        Some(Self {
+            id: PodId {
+                namespace: metadata.namespace.clone()?,
+                name: metadata.name.clone()?,
+                uid: metadata.uid.clone()?,
+            },
+            created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+            life: Life::of(pod),
+            is_owned: owners.any(|owner| owner.controller == Some(true)),
+            grant: metadata
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(annotation::GRANT))
+                .cloned(),
+            request: dialect::read(pod)
+                .map(|reading| reading.request.unwrap_or_default())
+                .map_err(|invalid| invalid.to_string()),
+            containers,
+        })
+    }
+
+    pub fn container(&self, name: &str) -> Option<&GpuContainer> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// Whether none of its containers will ever start again.
+    pub fn is_over(&self) -> bool {
+        matches!(self.life, Life::Finished | Life::Rejected(_))
+    }
+}
+
+impl GpuContainer {
+    fn new(container: &Container) -> Option<Self> {
+        let limits = container.resources.as_ref()?.limits.as_ref()?;
+        let asked = |resource: Resource| {
+            let count = limits.get(resource.name())?.0.parse::<Quantity>().ok()?.whole()?;
+            (count > 0).then_some((resource, count))
+        };
+        let resources: Vec<_> = Resource::ALL.into_iter().filter_map(asked).collect();
+        let (name, image) = (container.name.clone(), container.image.clone().unwrap_or_default());
+        (!resources.is_empty()).then_some(Self { name, image, resources })
+    }
+}
+
+impl Life {
+    fn of(pod: &Pod) -> Self {
+        let status = pod.status.as_ref();
+        let [phase, reason, message] = status
+            .map(|status| [&status.phase, &status.reason, &status.message])
+            .map_or([""; 3], |texts| texts.map(|text| text.as_deref().unwrap_or_default()));
+        let was_rejected = (reason == "UnexpectedAdmissionError" || reason.starts_with("OutOf"))
+            && Resource::ALL.iter().any(|resource| message.contains(resource.name()));
+        match (phase, pod.metadata.deletion_timestamp.is_some()) {
+            ("Failed", false) if was_rejected => Self::Rejected(message.into()),
+            ("Failed" | "Succeeded", _) => Self::Finished,
+            (_, true) => Self::Ending,
+            (_, false) => Self::Active,
+        }
+    }
+}
+
+impl fmt::Display for PodId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Pod `default/train`, with UID `u1`, whose one container `main` has these limits.
+    pub fn pod(limits: &Value) -> Pod {
+        let container = json!({"name": "main", "image": "torch", "resources": {"limits": limits}});
+        let metadata = json!({"namespace": "default", "name": "train", "uid": "u1"});
+        serde_json::from_value(json!({"metadata": metadata, "spec": {"containers": [container]}}))
+            .unwrap()
+    }
+
+    fn failed(reason: &str, message: &str) -> Life {
+        let mut pod = pod(&json!({"nvidia.com/gpu": "1"}));
+        let status = json!({"phase": "Failed", "reason": reason, "message": message});
+        pod.status = serde_json::from_value(status).unwrap();
+        GpuPod::new(&pod).unwrap().life
+    }
+
+    #[test]
+    fn a_pod_that_asks_the_kubelet_for_no_gpu_is_not_kept() {
+        assert_eq!(GpuPod::new(&pod(&json!({"cpu": "1", "nvidia.com/gpu": "0"}))), None);
+    }
+
+    #[test]
+    fn only_a_failure_for_want_of_our_devices_is_a_rejection() {
+        let message = "Allocate failed due to no healthy devices present; cannot allocate \
+                       unhealthy devices kerf.dev/slice, which is unexpected";
+        assert_eq!(failed("UnexpectedAdmissionError", message), Life::Rejected(message.into()));
+        assert_eq!(failed("OutOfcpu", "Node didn't have enough resource: cpu"), Life::Finished);
+        assert_eq!(failed("Evicted", "nvidia.com/gpu"), Life::Finished);
+    }
+}
