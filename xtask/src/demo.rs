@@ -78,7 +78,7 @@ fn on_a_cluster(cluster: &Cluster) -> Result<()> {
 
 fn on_this_machine(kerf: &Path) -> Result<()> {
     system::require(&[("python3", "python3")])?;
-    println!("A test cluster needs root: {}", system::sudo_hint("demo"));
+    println!("A test cluster needs root: {}", system::sudo_hint());
     println!(
         "Sharing one machine's cards does not. Here a program gets 4Gi of a simulated 80Gi:\n"
     );

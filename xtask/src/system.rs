@@ -37,8 +37,9 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// How to run a task as root with the user's own Rust toolchain.
-pub fn sudo_hint(task: &str) -> String {
+/// How to run this same task as root, with the user's own Rust toolchain.
+pub fn sudo_hint() -> String {
+    let task = env::args().skip(1).collect::<Vec<_>>().join(" ");
     format!("sudo -E env \"PATH=$PATH\" cargo xtask {task}")
 }
 

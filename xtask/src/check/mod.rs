@@ -98,7 +98,7 @@ pub fn run(args: &Args) -> Result<()> {
     ensure!(
         system::is_root() || !chosen.iter().any(|check| matches!(check, Check::Suite(_))),
         "the cluster suites need root. Run `{}`, or leave them out with --rootless",
-        system::sudo_hint("test")
+        system::sudo_hint()
     );
     system::require(&[("cc", "gcc"), ("git", "git"), ("python3", "python3-venv")])?;
     progress::defer_interrupts()?;

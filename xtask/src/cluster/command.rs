@@ -77,7 +77,7 @@ struct Daemon {
 pub fn run(args: Args) -> Result<()> {
     let place = || Place::choose(args.name.as_deref());
     let cluster = || {
-        lifecycle::require_root("cluster ...")?;
+        lifecycle::require_root()?;
         Cluster::open(place()?)
     };
     match args.verb {

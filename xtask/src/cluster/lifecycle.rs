@@ -30,7 +30,7 @@ const TOOLS: [system::Tool; 7] = [
 /// Starts a cluster. If that fails or is interrupted, only its logs are left.
 pub fn up(place: Place, options: Options) -> Result<Cluster> {
     let (cards, layout) = (options.cards()?, options.layout(cgroups::on_host()?)?);
-    require_root("cluster up")?;
+    require_root()?;
     system::require(&TOOLS)?;
     if layout == Layout::Systemd {
         system::require(&[(init::SYSTEMD, "systemd")])?;
@@ -111,7 +111,7 @@ fn write_env(cluster: &Cluster) -> Result<()> {
 
 /// Ends the cluster's processes and removes all that it made, but for its logs.
 pub fn down(place: &Place) -> Result<()> {
-    require_root("cluster down")?;
+    require_root()?;
     let _lock = place.lock()?;
     clear(place)
 }
@@ -131,11 +131,11 @@ fn clear(place: &Place) -> Result<()> {
     Ok(())
 }
 
-pub fn require_root(task: &str) -> Result<()> {
+pub fn require_root() -> Result<()> {
     ensure!(
         system::is_root(),
         "a test cluster needs root, for its namespaces and cgroups. Run: {}",
-        system::sudo_hint(task)
+        system::sudo_hint()
     );
     Ok(())
 }

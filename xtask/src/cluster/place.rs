@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::RECORD;
 use crate::{cache, files, workspace};
 
 /// The directory of a cluster, which may or may not be up.
@@ -35,10 +36,10 @@ impl Place {
         let directory: PathBuf = path::absolute(directory)?.components().collect();
         // Its contents get deleted, so a stray KERF_CLUSTER must not be taken at its word.
         let name = directory.file_name().unwrap_or_default().to_string_lossy();
-        let beside_builds = directory.with_file_name("CACHEDIR.TAG").exists()
-            || directory.parent() == Some(&workspace::target());
+        let ours =
+            directory.join(RECORD).exists() || directory.parent() == Some(&workspace::target());
         ensure!(
-            beside_builds && (name == "cluster" || name.starts_with("cluster-")),
+            ours && (name == "cluster" || name.starts_with("cluster-")),
             "{} is not a cluster's directory, such as target/cluster. Unset KERF_CLUSTER",
             directory.display()
         );
