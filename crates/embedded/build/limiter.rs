@@ -19,25 +19,12 @@ const IMPORTS: [(&str, Versions); 2] = [
     (
         "libc.so.6",
         &[
-            (
-                "GLIBC_2.2.5",
-                &[
-                    "bcmp",
-                    "dl_iterate_phdr",
-                    "free",
-                    "getenv",
-                    "malloc",
-                    "memcmp",
-                    "memmove",
-                    "memset",
-                    "strlen",
-                ],
-            ),
+            ("GLIBC_2.2.5", &["bcmp", "getenv", "memcmp", "memmove", "memset", "strlen"]),
             ("GLIBC_2.14", &["memcpy"]),
             ("GLIBC_2.17", &["clock_gettime"]),
         ],
     ),
-    ("libdl.so.2", &[("GLIBC_2.2.5", &["dladdr"])]),
+    ("libdl.so.2", &[("GLIBC_2.2.5", &["dladdr", "dlerror"]), ("GLIBC_2.3.3", &["dlinfo"])]),
 ];
 
 pub fn build(cargo: &Cargo) -> Result<()> {

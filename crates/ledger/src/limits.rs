@@ -21,6 +21,10 @@ const MAGIC: &str = "kerf-limits";
 const VERSION: u32 = 1;
 const MAX_TENANT_LEN: usize = 128;
 
+// Searching for a plain `char` would compile a path to a panic into the limiter.
+const NEWLINE: [char; 1] = ['\n'];
+const SPACE: [char; 1] = [' '];
+
 /// No limits file is longer.
 pub const MAX_SIZE: usize = 4096;
 
@@ -106,7 +110,8 @@ impl Limits {
     /// Reads a limits file.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let text = str::from_utf8(bytes).map_err(|_| Error::NotLimits)?;
-        let mut lines = text.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        let mut lines =
+            text.split(NEWLINE).map(|line| line.split_once(SPACE).unwrap_or((line, "")));
         match lines.next() {
             Some((MAGIC, version)) => match version.parse().map_err(|_| Error::NotLimits)? {
                 VERSION => {}
@@ -132,12 +137,15 @@ impl Limits {
 
     /// The tenant's id.
     pub fn tenant(&self) -> &str {
-        str::from_utf8(&self.tenant[..self.tenant_len]).unwrap_or_default()
+        self.tenant
+            .get(..self.tenant_len)
+            .and_then(|id| str::from_utf8(id).ok())
+            .unwrap_or_default()
     }
 
     /// The cards that are granted.
     pub fn cards(&self) -> &[CardLimits] {
-        &self.cards[..self.card_count]
+        self.cards.get(..self.card_count).unwrap_or_default()
     }
 
     /// The limits on one card, if it is granted.
@@ -189,7 +197,7 @@ impl CardLimits {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (uuid, fields) = text.split_once(' ')?;
+        let (uuid, fields) = text.split_once(SPACE)?;
         Some(Self {
             uuid: uuid.parse().ok()?,
             memory: field(fields, "memory")?,
@@ -202,7 +210,7 @@ impl CardLimits {
 }
 
 fn field<T: FromStr>(fields: &str, name: &str) -> Option<T> {
-    fields.split(' ').find_map(|field| field.strip_prefix(name)?.strip_prefix('='))?.parse().ok()
+    fields.split(SPACE).find_map(|field| field.strip_prefix(name)?.strip_prefix('='))?.parse().ok()
 }
 
 impl Priority {
