@@ -1,5 +1,6 @@
 //! The benchmarks, one module each. All of them print through [`report`].
 
+mod limiter;
 mod report;
 mod startup;
 
@@ -7,6 +8,8 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
+    /// What the limiter adds to a call, beside any other limiter
+    Limiter(limiter::Args),
     /// What `kerf run` adds to the start of a command
     Startup(startup::Args),
 }
@@ -14,6 +17,7 @@ pub enum Bench {
 impl Bench {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Limiter(args) => limiter::run(&args),
             Self::Startup(args) => startup::run(&args),
         }
     }
