@@ -2,15 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
-<<<<<<< HEAD
-mod registry;
-mod sharing;
-mod test_cluster;
-=======
 mod admission;
 mod chart;
 mod races;
+mod registry;
 mod restarts;
 mod sharing;
 mod tampering;
->>>>>>> 92e591a (Test admission, the chart, restarts, races and tampering on a cluster)
+mod test_cluster;
