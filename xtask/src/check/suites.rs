@@ -19,6 +19,7 @@ pub struct Suite {
 pub const SUITES: &[Suite] = &[
     Suite { name: "cluster", cluster: "--nodes 2 --gpus A100x2 --kubernetes 1.34 --cgroup v2" },
     Suite { name: "legacy", cluster: "--nodes 1 --gpus V100 --kubernetes 1.18 --cgroup v1" },
+    Suite { name: "differential", cluster: "--nodes 0 --no-controller-manager --no-scheduler" },
 ];
 
 impl Suite {
