@@ -10,6 +10,8 @@ mod pod;
 mod requests;
 mod selectors;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

@@ -20,6 +20,8 @@ mod resources;
 mod score;
 mod spread;
 mod taints;
+#[cfg(test)]
+mod tests;
 mod volumes;
 mod wording;
 

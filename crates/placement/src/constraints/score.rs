@@ -18,6 +18,17 @@ impl Filter<'_> {
             || self.index.soft_taints().any(|taint| !taint.is_tolerated(&self.pod.tolerations))
     }
 
+    /// Whether it is plain, without looking at any other node, that none scores higher.
+    pub fn is_ideal(&self, id: NodeId) -> bool {
+        let relative =
+            self.pod.spread.iter().any(|rule| !rule.required) || self.affinity.has_preferences();
+        !relative
+            && self.index.node(id).is_some_and(|node| {
+                self.soft_taints_on(node) == 0.0
+                    && self.pod.preferred_nodes.iter().all(|(_, term)| term.matches(node))
+            })
+    }
+
     /// How well each node meets the pod's preferences, from 0 to 1, relative to the others given.
     pub fn scores(&self, ids: &[NodeId]) -> Vec<f64> {
         let unknown = NodeFacts::default();
