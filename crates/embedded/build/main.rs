@@ -2,6 +2,7 @@
 
 mod limiter;
 mod nested;
+mod simulator;
 
 use std::process::ExitCode;
 
@@ -18,5 +19,6 @@ fn main() -> ExitCode {
 fn build() -> nested::Result<()> {
     let cargo = nested::Cargo::from_env()?;
     limiter::build(&cargo)?;
+    simulator::build(&cargo)?;
     Ok(())
 }

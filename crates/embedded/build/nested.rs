@@ -42,6 +42,8 @@ pub struct Artifact<'a> {
 pub enum Kind<'a> {
     /// The library with this crate name, as a shared object.
     Library(&'a str),
+    /// The program with this name.
+    Program(&'a str),
 }
 
 pub struct Cargo {
@@ -87,6 +89,10 @@ impl Cargo {
             Kind::Library(name) => {
                 command.args(["--lib", "--crate-type", "cdylib"]);
                 format!("lib{name}.so")
+            }
+            Kind::Program(name) => {
+                command.args(["--bin", name]);
+                name.to_owned()
             }
         };
         command.arg("--").args(artifact.rustc_args);

@@ -1,0 +1,44 @@
+//! Builds the simulated driver's three libraries and its `nvidia-smi`.
+
+use std::fs;
+
+use crate::nested::{Artifact, Cargo, Kind, Result};
+
+/// Each library's directory, crate name and soname.
+const LIBRARIES: [(&str, &str, &str); 3] = [
+    ("simgpu/cuda", "kerf_simgpu_cuda", "libcuda.so.1"),
+    ("simgpu/nvml", "kerf_simgpu_nvml", "libnvidia-ml.so.1"),
+    ("simgpu/ptx", "kerf_simgpu_ptx", "libnvidia-ptxjitcompiler.so.1"),
+];
+
+pub fn build(cargo: &Cargo) -> Result<()> {
+    // `std` asks for libgcc_s, which small images lack. This hands it the static unwinder.
+    let unwinder = cargo.scratch_dir("static-unwinder")?;
+    let script = unwinder.join("libgcc_s.so");
+    if !script.exists() {
+        fs::write(script, "INPUT(-lgcc_eh)\n")?;
+    }
+    let arguments = |link: &str| {
+        // Every build of Kerf waits for this one, and none of it is hot.
+        let quick = "-Copt-level=1".to_owned();
+        [quick, format!("-Lnative={}", unwinder.display()), format!("-Clink-arg=-Wl,{link}")]
+    };
+
+    for (directory, name, soname) in LIBRARIES {
+        // -Bsymbolic: `cuGetProcAddress` must hand out these functions, not a preloaded library's.
+        let rustc_args = &arguments(&format!("-soname={soname},-Bsymbolic,-z,nodelete"));
+        cargo.build(&Artifact {
+            directory,
+            kind: Kind::Library(name),
+            rustc_args,
+            output: soname,
+        })?;
+    }
+    cargo.build(&Artifact {
+        directory: "simgpu/smi",
+        kind: Kind::Program("kerf-simgpu-smi"),
+        // So that it finds its own NVML when it is run from outside its driver root.
+        rustc_args: &arguments("--enable-new-dtags,-rpath,$ORIGIN/../lib/x86_64-linux-gnu"),
+        output: "nvidia-smi",
+    })
+}

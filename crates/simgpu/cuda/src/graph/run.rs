@@ -1,0 +1,150 @@
+//! Executable graphs. Their memory is taken at upload or launch, and kept until it is trimmed.
+
+use std::collections::BTreeMap;
+
+use kerf_cuda::driver::*;
+use kerf_simgpu::ffi::{Handle, Out};
+
+use super::{Allocation, Executable};
+use crate::driver::{Driver, with};
+use crate::memory::Location;
+use crate::queue::Point;
+use crate::work::Work;
+use crate::{Api, Result, require, wait};
+
+impl Executable {
+    fn allocations(&self) -> impl Iterator<Item = &Allocation> {
+        self.works.iter().filter_map(|work| match work {
+            Work::Allocate(allocation) => Some(allocation),
+            _ => None,
+        })
+    }
+
+    /// The most that it has allocated at once, in each location.
+    fn peaks(&self) -> BTreeMap<Location, u64> {
+        let mut live = BTreeMap::new();
+        let (mut used, mut peaks) = (BTreeMap::<_, u64>::new(), BTreeMap::new());
+        for work in self.works.iter() {
+            match work {
+                Work::Allocate(it) => {
+                    live.insert(it.address, it);
+                    let (used, peak) = (
+                        used.entry(it.location).or_default(),
+                        peaks.entry(it.location).or_default(),
+                    );
+                    *used += it.bytes;
+                    *peak = (*used).max(*peak);
+                }
+                Work::Free(address) => {
+                    if let Some(it) = live.remove(address) {
+                        *used.entry(it.location).or_default() -= it.bytes;
+                    }
+                }
+                _ => {}
+            }
+        }
+        peaks
+    }
+}
+
+impl Driver {
+    fn executable(&mut self, handle: Handle) -> Result<Executable> {
+        self.graphs.executables.get(handle).cloned().or(Err(CUDA_ERROR_INVALID_VALUE))
+    }
+
+    fn upload(&mut self, executable: &Executable) -> Result {
+        executable.peaks().into_iter().try_for_each(|(location, bytes)| {
+            let pool = self.graph_pool(location);
+            self.make_room(pool, bytes)
+        })
+    }
+
+    /// Returns what to wait for if the queue is now overfull.
+    fn launch_graph(&mut self, handle: Handle, stream: Handle) -> Result<Option<Point>> {
+        let executable = self.executable(handle)?;
+        let stream = self.stream_for_work(stream)?;
+        if self.capture_progress(stream)?.is_some() {
+            let child = self.graphs.child(&executable.works)?;
+            return self.capture(stream, child).map(|_| None);
+        }
+        for left in executable.allocations() {
+            if self.memory.is_allocated(left.address) {
+                require(executable.frees_on_launch, CUDA_ERROR_INVALID_VALUE)?;
+                self.free_in_order(left.address, stream)?;
+            }
+        }
+        // Before any node runs, so that a graph that does not fit does nothing.
+        self.upload(&executable)?;
+        let end = self.run(stream, &executable.works)?;
+        Ok(self.overflow(end.device))
+    }
+}
+
+impl Api {
+    pub fn cuGraphInstantiate(
+        executable: Out<Handle>,
+        graph: Handle,
+        _culprit: *mut CUgraphNode,
+        _log: *mut c_char,
+        _log_bytes: usize,
+    ) -> Result {
+        Self::cuGraphInstantiateWithFlags(executable, graph, 0)
+    }
+
+    pub fn cuGraphInstantiate_v2(
+        executable: Out<Handle>,
+        graph: Handle,
+        _culprit: *mut CUgraphNode,
+        _log: *mut c_char,
+        _log_bytes: usize,
+    ) -> Result {
+        Self::cuGraphInstantiateWithFlags(executable, graph, 0)
+    }
+
+    pub fn cuGraphInstantiateWithFlags(
+        executable: Out<Handle>,
+        graph: Handle,
+        flags: u64,
+    ) -> Result {
+        with(|driver| {
+            let new = Executable {
+                works: driver.graphs.flatten(graph).or(Err(CUDA_ERROR_INVALID_VALUE))?.into(),
+                frees_on_launch: flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH != 0,
+            };
+            if flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD != 0 {
+                driver.upload(&new)?;
+            }
+            executable.set(driver.graphs.executables.add(new))
+        })
+    }
+
+    pub fn cuGraphInstantiateWithParams(
+        executable: Out<Handle>,
+        graph: Handle,
+        params: Out<CUDA_GRAPH_INSTANTIATE_PARAMS>,
+    ) -> Result {
+        let result = Self::cuGraphInstantiateWithFlags(executable, graph, params.get().flags);
+        let (hErrNode_out, result_out) = (std::ptr::null_mut(), result.is_err().into());
+        params
+            .set(CUDA_GRAPH_INSTANTIATE_PARAMS { hErrNode_out, result_out, ..params.get() })
+            .and(result)
+    }
+
+    pub fn cuGraphUpload(executable: Handle, stream: Handle) -> Result {
+        with(|driver| {
+            driver.stream_for_work(stream)?;
+            let executable = driver.executable(executable)?;
+            driver.upload(&executable)
+        })
+    }
+
+    pub fn cuGraphLaunch(executable: Handle, stream: Handle) -> Result {
+        with(|driver| driver.launch_graph(executable, stream))?.map_or(Ok(()), wait::until)
+    }
+
+    pub fn cuGraphExecDestroy(executable: Handle) -> Result {
+        with(|driver| {
+            driver.graphs.executables.remove(executable).map(drop).or(Err(CUDA_ERROR_INVALID_VALUE))
+        })
+    }
+}

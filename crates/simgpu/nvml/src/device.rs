@@ -1,0 +1,146 @@
+//! Facts and readings of one card.
+
+use kerf_cuda::nvml::*;
+use kerf_simgpu::Card;
+use kerf_simgpu::ffi::{Handle, Out};
+use kerf_simgpu::machine::fault;
+
+use crate::session::{card, machine};
+use crate::{Api, Result, number, require, set_text};
+
+const BRAND_NVIDIA: u32 = 14;
+const ENABLED: u32 = 1;
+const UNCORRECTED: u32 = 1;
+/// The XID of an ECC error that could not be corrected.
+pub const XID_DOUBLE_BIT_ERROR: u32 = 48;
+
+/// The percentage of the latest sample for which the card was busy.
+fn utilization(card: &Card) -> u32 {
+    let engine = card.observe().engine;
+    engine.busy().sample(engine.now()).percent
+}
+
+/// A reading that goes from `idle` to `busy` with the card's utilization.
+fn reading(card: &Card, idle: u32, busy: u32) -> u32 {
+    idle + (busy - idle) * utilization(card) / 100
+}
+
+impl Api {
+    pub fn nvmlDeviceGetMinorNumber(device: Handle, minor: Out<u32>) -> Result {
+        minor.set(number(card(device)?.index))
+    }
+
+    pub fn nvmlDeviceGetName(device: Handle, text: Out<c_char>, length: u32) -> Result {
+        set_text(&text, length, card(device)?.model.name)
+    }
+
+    pub fn nvmlDeviceGetUUID(device: Handle, text: Out<c_char>, length: u32) -> Result {
+        set_text(&text, length, &card(device)?.uuid.to_string())
+    }
+
+    pub fn nvmlDeviceGetSerial(device: Handle, text: Out<c_char>, length: u32) -> Result {
+        let serial = u128::from_be_bytes(card(device)?.uuid.0) % 10_u128.pow(13);
+        set_text(&text, length, &format!("{serial:013}"))
+    }
+
+    pub fn nvmlDeviceGetBrand(device: Handle, brand: Out<u32>) -> Result {
+        card(device).and_then(|_| brand.set(BRAND_NVIDIA))
+    }
+
+    pub fn nvmlDeviceGetArchitecture(device: Handle, architecture: Out<u32>) -> Result {
+        architecture.set(card(device)?.model.architecture)
+    }
+
+    pub fn nvmlDeviceGetCudaComputeCapability(
+        device: Handle,
+        major: Out<i32>,
+        minor: Out<i32>,
+    ) -> Result {
+        let capability = card(device)?.model.capability;
+        major.set(capability.0).and(minor.set(capability.1))
+    }
+
+    pub fn nvmlDeviceGetComputeMode(device: Handle, mode: Out<u32>) -> Result {
+        card(device).and_then(|_| mode.set(0))
+    }
+
+    pub fn nvmlDeviceGetPersistenceMode(device: Handle, mode: Out<u32>) -> Result {
+        card(device).and_then(|_| mode.set(ENABLED))
+    }
+
+    /// Off, on the cards that have it.
+    pub fn nvmlDeviceGetMigMode(device: Handle, current: Out<u32>, pending: Out<u32>) -> Result {
+        require(matches!(card(device)?.model.capability, (8.., 0)), NVML_ERROR_NOT_SUPPORTED)?;
+        current.set(0).and(pending.set(0))
+    }
+
+    pub fn nvmlDeviceGetEccMode(device: Handle, current: Out<u32>, pending: Out<u32>) -> Result {
+        card(device)?;
+        current.set(ENABLED).and(pending.set(ENABLED))
+    }
+
+    pub fn nvmlDeviceGetTotalEccErrors(
+        device: Handle,
+        kind: u32,
+        _counter: u32,
+        count: Out<u64>,
+    ) -> Result {
+        let wanted = (card(device)?.index, XID_DOUBLE_BIT_ERROR);
+        let xids = fault::xids(&machine()?.root).or(Err(NVML_ERROR_UNKNOWN))?;
+        count.set(xids.iter().filter(|xid| kind == UNCORRECTED && **xid == wanted).count() as u64)
+    }
+
+    pub fn nvmlDeviceGetTemperature(device: Handle, _sensor: u32, celsius: Out<u32>) -> Result {
+        celsius.set(reading(card(device)?, 32, 72))
+    }
+
+    pub fn nvmlDeviceGetPowerUsage(device: Handle, milliwatts: Out<u32>) -> Result {
+        let card = card(device)?;
+        milliwatts.set(reading(card, card.model.watts * 150, card.model.watts * 950))
+    }
+
+    pub fn nvmlDeviceGetPowerManagementLimit(device: Handle, milliwatts: Out<u32>) -> Result {
+        milliwatts.set(card(device)?.model.watts * 1000)
+    }
+
+    pub fn nvmlDeviceGetEnforcedPowerLimit(device: Handle, milliwatts: Out<u32>) -> Result {
+        Self::nvmlDeviceGetPowerManagementLimit(device, milliwatts)
+    }
+
+    pub fn nvmlDeviceGetPerformanceState(device: Handle, state: Out<u32>) -> Result {
+        card(device).and_then(|_| state.set(0))
+    }
+
+    pub fn nvmlDeviceGetClockInfo(device: Handle, clock: u32, megahertz: Out<u32>) -> Result {
+        Self::nvmlDeviceGetMaxClockInfo(device, clock, megahertz)
+    }
+
+    pub fn nvmlDeviceGetMaxClockInfo(device: Handle, _clock: u32, megahertz: Out<u32>) -> Result {
+        megahertz.set(card(device)?.model.megahertz.into())
+    }
+
+    pub fn nvmlDeviceGetUtilizationRates(device: Handle, rates: Out<nvmlUtilization_t>) -> Result {
+        rates.set(nvmlUtilization_t { gpu: utilization(card(device)?), memory: 0 })
+    }
+
+    /// This version counts what the driver reserves as used.
+    pub fn nvmlDeviceGetMemoryInfo(device: Handle, memory: Out<nvmlMemory_t>) -> Result {
+        let card = card(device)?;
+        let (total, used) = (card.model.total, card.model.reserved + card.observe().used());
+        memory.set(nvmlMemory_t { total, free: total - used, used })
+    }
+
+    pub fn nvmlDeviceGetMemoryInfo_v2(device: Handle, memory: Out<nvmlMemory_v2_t>) -> Result {
+        let (card, version) = (card(device)?, memory.get().version);
+        require(version == nvmlMemory_v2, NVML_ERROR_ARGUMENT_VERSION_MISMATCH)?;
+        let (total, reserved, used) =
+            (card.model.total, card.model.reserved, card.observe().used());
+        memory.set(nvmlMemory_v2_t {
+            version,
+            total,
+            reserved,
+            free: total - reserved - used,
+            used,
+        })
+    }
+}
