@@ -4,6 +4,8 @@ mod agent;
 mod connection;
 mod controller;
 mod probe;
+mod run;
+mod simulate;
 mod watch;
 mod why;
 
@@ -21,12 +23,15 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     /// Serve one node's GPUs to Kubernetes; the chart runs this
     Agent(agent::Args),
     #[command(hide = true)]
     Probe(probe::Args),
     #[command(hide = true)]
     Watch(watch::Args),
+    #[command(hide = true)]
+    Simulate(simulate::Args),
     /// Say why a pod waits, node by node, or where it was placed
     Why(why::Args),
     /// Admit and place a cluster's GPU pods (the chart runs this)
@@ -38,6 +43,8 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Agent(args) => agent::run(args),
+            Command::Run(args) => args.run(),
+            Command::Simulate(args) => args.run(),
             Command::Probe(args) => args.run(),
             Command::Watch(args) => args.run(),
             Command::Why(args) => args.run(),
