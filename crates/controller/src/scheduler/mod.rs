@@ -21,6 +21,8 @@ mod quota;
 mod regrant;
 mod scope;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod waiting;
 mod write;
 

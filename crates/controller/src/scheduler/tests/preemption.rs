@@ -1,0 +1,101 @@
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+
+use super::world::*;
+
+fn ranked(name: &str, gib: u64, priority: i32) -> Value {
+    let mut pod = with(slice(name, gib), "priority", priority);
+    pod["metadata"]["labels"] = json!({"app": name});
+    pod
+}
+
+/// One card of 80Gi, of which 10Gi is free.
+fn busy() -> World {
+    let mut world = World::new(&[&[80]]);
+    world.apply([ranked("low", 35, 1), ranked("middle", 35, 2)]);
+    world
+}
+
+fn evicted(world: &World) -> Vec<&str> {
+    world.writes.iter().filter_map(|write| write.strip_prefix("evict default/")).collect()
+}
+
+fn protect(world: &mut World, app: &str, allowed: u32) {
+    world.show::<PodDisruptionBudget>(json!({
+        "metadata": {"namespace": "default", "name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}},
+        "status": {"disruptionsAllowed": allowed},
+    }));
+}
+
+#[test]
+fn the_lowest_pod_is_evicted_once_and_the_room_is_held_for_the_preemptor() {
+    let mut world = busy();
+    world.apply([ranked("high", 45, 9)]);
+    world.apply([ranked("sneak", 10, 0)]);
+    world.wait(10);
+    assert_eq!(evicted(&world), ["low"]);
+    assert_eq!(world.pods["high"]["status"]["nominatedNodeName"], "n1");
+    world.delete("low");
+    assert_eq!((world.node_of("high"), world.node_of("sneak")), ("n1", ""));
+}
+
+#[test]
+fn a_restart_neither_evicts_again_nor_gives_the_held_room_away() {
+    let mut world = busy();
+    world.apply([ranked("high", 45, 9), ranked("sneak", 10, 0)]);
+    world.restart();
+    world.wait(3);
+    assert_eq!((evicted(&world), world.node_of("sneak")), (vec!["low"], ""));
+    world.delete("low");
+    assert_eq!(world.node_of("high"), "n1");
+}
+
+#[test]
+fn the_room_stays_held_while_the_victims_processes_linger() {
+    let mut world = busy();
+    world.book("low");
+    world.apply([ranked("high", 45, 9), ranked("sneak", 10, 0)]);
+    world.delete("low");
+    world.wait(3);
+    assert_eq!((evicted(&world), world.node_of("sneak")), (vec!["low"], ""));
+    world.report("n1", |status| status["grants"] = json!([]));
+    world.settle();
+    assert_eq!(world.node_of("high"), "n1");
+}
+
+#[test]
+fn a_disruption_budget_protects_its_pods_until_it_allows_an_eviction() {
+    let mut world = busy();
+    protect(&mut world, "low", 0);
+    protect(&mut world, "middle", 0);
+    world.apply([ranked("high", 45, 9)]);
+    assert!(evicted(&world).is_empty());
+    protect(&mut world, "middle", 1);
+    world.settle();
+    assert_eq!(evicted(&world), ["middle"]);
+}
+
+#[test]
+fn an_eviction_that_is_refused_releases_the_room_and_says_why() {
+    let mut world = busy();
+    world.refuse = |write| matches!(write, Write::Evict { .. }).then_some("the budget forbids it");
+    world.apply([ranked("high", 45, 9), ranked("small", 10, 0)]);
+    assert_mentions(&world.told("high"), &["evicting default/low", "the budget forbids it"]);
+    assert_eq!(world.node_of("small"), "n1");
+}
+
+#[test]
+fn deleting_the_preemptor_releases_its_room() {
+    let mut world = busy();
+    world.apply([ranked("high", 45, 9), ranked("small", 10, 0)]);
+    world.delete("high");
+    assert_eq!(world.node_of("small"), "n1");
+}
+
+#[test]
+fn nobody_is_evicted_for_a_pod_that_may_not_preempt_or_that_would_still_not_fit() {
+    let mut world = busy();
+    world
+        .apply([with(ranked("polite", 45, 9), "preemptionPolicy", "Never"), ranked("huge", 99, 9)]);
+    assert!(evicted(&world).is_empty());
+}
