@@ -2,6 +2,7 @@
 
 mod limiter;
 mod report;
+mod scheduler;
 mod startup;
 
 use anyhow::Result;
@@ -10,6 +11,8 @@ use anyhow::Result;
 pub enum Bench {
     /// What the limiter adds to a call, beside any other limiter
     Limiter(limiter::Args),
+    /// How fast pods are placed, beside kube-scheduler, and in how much memory
+    Scheduler(scheduler::Args),
     /// What `kerf run` adds to the start of a command
     Startup(startup::Args),
 }
@@ -18,6 +21,7 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Limiter(args) => limiter::run(&args),
+            Self::Scheduler(args) => scheduler::run(&args),
             Self::Startup(args) => startup::run(&args),
         }
     }
