@@ -1,6 +1,6 @@
 //! One replica of the controller: the webhook, the election and the scheduling loop, side by side.
 
-use std::{collections::BTreeMap, future, time::Duration};
+use std::{collections::BTreeMap, future, pin::pin, time::Duration};
 
 use kube::{Client, Config};
 use tokio::{sync::watch, time};
@@ -17,6 +17,9 @@ use crate::{
 const RETRY: Duration = Duration::from_secs(2);
 /// How long the loop has to stop, which it does not hear of while the API server keeps it waiting.
 const GRACE: Duration = Duration::from_secs(4);
+/// How long the webhook goes on answering after that. The API server takes a moment to stop calling
+/// a pod that is being deleted, and a slice whose call fails is never given a GPU.
+const LAME_DUCK: Duration = Duration::from_secs(3);
 
 /// How a replica runs.
 #[derive(Clone, Debug)]
@@ -85,18 +88,23 @@ pub async fn run(
         stopping.send_replace(true);
         time::sleep(GRACE).await;
     };
-    let admission = async {
+    let lame_duck = if webhook.is_some() { LAME_DUCK } else { Duration::ZERO };
+    let mut admission = pin!(async {
         match webhook {
             Some(settings) => webhook::serve(client.clone(), settings).await,
             None => future::pending().await,
         }
-    };
+    });
     let outcome = tokio::select! {
         () = terms => Ok(()),
         () = stopped => Ok(()),
         never = election.contend() => match never {},
-        Err(error) = admission => Err(error.into()),
+        Err(error) = &mut admission => Err(error.into()),
     };
-    election.resign().await;
+    if outcome.is_ok() {
+        drop(tokio::join!(election.resign(), time::timeout(lame_duck, admission)));
+    } else {
+        election.resign().await;
+    }
     outcome
 }

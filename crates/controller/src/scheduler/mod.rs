@@ -133,7 +133,8 @@ impl Scheduler {
         if self.is_synced() {
             self.expire_agents();
             self.end_rests(now);
-            self.forget_diagnoses();
+            self.sweep_notices();
+            self.placeholders.sweep();
             self.requests.sweep();
         }
     }

@@ -55,14 +55,17 @@ struct Telling {
 }
 
 impl Told {
-    /// What the pod's status says already, so that a restart does not write it all again.
-    pub fn read(pod: &Pod, now: Instant) -> Self {
+    /// Takes in what another controller has told the pod, so that this one does not say it again.
+    pub fn overhear(&mut self, pod: &Pod, now: Instant) {
+        if self.last.is_some_and(|last| last.cause.is_some()) {
+            return;
+        }
         let conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
         let mut unscheduled =
             conditions.filter(|c| c.type_ == "PodScheduled" && c.status == "False");
         let message = unscheduled.next().map(|c| digest(c.message.as_deref().unwrap_or_default()));
         let last = message.map(|message| Telling { cause: None, message, at: now });
-        Self { marked: last.is_some(), last }
+        *self = Self { marked: last.is_some(), last };
     }
 }
 
@@ -109,6 +112,7 @@ pub struct Notices {
     rotation: VecDeque<(Instant, GrantId)>,
     /// With the epoch and the time at which each was made.
     diagnoses: HashMap<GroupId, (u64, Instant, Diagnosis)>,
+    diagnosing: Allowance,
     allowance: Allowance,
     events: VecDeque<(PodRef, Event)>,
     event_allowance: Allowance,
@@ -120,6 +124,7 @@ impl Default for Notices {
             fresh: Turns::default(),
             rotation: VecDeque::new(),
             diagnoses: HashMap::new(),
+            diagnosing: Allowance::new(50, 100),
             allowance: Allowance::new(25, 100),
             events: VecDeque::new(),
             event_allowance: Allowance::new(20, 100),
@@ -142,6 +147,10 @@ impl Notices {
         self.events.push_back((pod, event));
     }
 
+    fn allows(&self, now: Instant) -> bool {
+        self.allowance.allows(now) && self.diagnosing.allows(now)
+    }
+
     fn next_due(&mut self, now: Instant) -> Option<GrantId> {
         self.fresh
             .pop()
@@ -157,7 +166,7 @@ impl Notices {
 
 impl Scheduler {
     pub(super) fn next_notice(&mut self, now: Instant) -> Option<Write> {
-        while self.notices.allowance.allows(now) && !self.is_busy() {
+        while self.notices.allows(now) && !self.is_busy() {
             let Some(id) = self.notices.next_due(now) else { break };
             if !self.waits.contains_key(&id) {
                 continue;
@@ -175,11 +184,15 @@ impl Scheduler {
     /// Has a pod told again, after a write that failed.
     pub(super) fn untell(&mut self, id: &GrantId) {
         if let Some(wait) = self.waits.get_mut(id) {
-            wait.told.last = None;
+            wait.told = Told::default();
         }
     }
 
-    pub(super) fn forget_diagnoses(&mut self) {
+    /// Drops what is kept for pods that no longer wait. A standby never takes them from their lanes.
+    pub(super) fn sweep_notices(&mut self) {
+        if self.notices.fresh.len() > 2 * self.waits.len() {
+            self.notices.fresh.retain(|id| self.waits.contains_key(id));
+        }
         self.notices.diagnoses.retain(|group, _| self.line.queue.contains(*group));
     }
 
@@ -204,6 +217,7 @@ impl Scheduler {
             return Some(diagnosis.clone());
         }
         let pod = self.waits.get(id)?.pod.clone();
+        self.notices.diagnosing.spend(now);
         let Some(diagnosis) = self.diagnose(&pod) else {
             self.line.queue.wake(group);
             return None;

@@ -53,6 +53,18 @@ impl<K: Hash + Eq + Copy, T> Turns<K, T> {
         items.push_back(item);
     }
 
+    /// How many items there are in all.
+    pub fn len(&self) -> usize {
+        self.lanes.values().map(VecDeque::len).sum()
+    }
+
+    /// Drops the items that are no longer `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
+        self.lanes.values_mut().for_each(|items| items.retain(&wanted));
+        self.lanes.retain(|_, items| !items.is_empty());
+        self.order.retain(|lane| self.lanes.contains_key(lane));
+    }
+
     /// Takes from the front of the lane whose turn it is.
     pub fn pop(&mut self) -> Option<T> {
         let lane = self.order.pop_front()?;

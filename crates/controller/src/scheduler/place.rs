@@ -40,7 +40,7 @@ impl Scheduler {
             match self.attempt(&pod) {
                 Ok(placement) if has_node => return self.regrant(placement, &pod, key, now),
                 Ok(placement) => return self.place(placement, &pod, key),
-                Err(Blocked::NoRoom) if !has_node && self.make_room(&pod) => {}
+                Err(Blocked::NoRoom) if !has_node && self.make_room(&pod, now) => {}
                 Err(Blocked::NoRoom) => self.line.queue.set_aside(group),
                 Err(Blocked::Quota(_)) => {
                     self.release_room(&pod.id);

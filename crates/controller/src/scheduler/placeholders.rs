@@ -198,6 +198,9 @@ impl Placeholders {
             namespace: self.settings.namespace.clone(),
             name,
         }));
+    }
+
+    pub fn sweep(&mut self) {
         self.terms.retain(|terms| Arc::strong_count(terms) > 1);
     }
 }

@@ -3,7 +3,10 @@
 //! Placement chooses the victims within the disruption budgets. They are then removed through the
 //! Eviction API, so a budget holds even where what was known of it was out of date.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Instant,
+};
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kerf_model::GrantId;
@@ -38,11 +41,10 @@ impl Preemptions {
         self.priorities.range(..priority).next().is_some()
     }
 
-    fn budgets(&self) -> Vec<Budget<'static>> {
+    fn budgets(&self) -> Vec<Budget<'_>> {
         let budgets = self.budgets.iter().map(|((namespace, _), (selector, allowed))| {
-            let (namespace, selector) = (namespace.clone(), selector.clone());
             let covers = move |pod: &Resident| {
-                *pod.footprint.namespace == *namespace && selector.matches(&pod.footprint.labels)
+                *pod.footprint.namespace == **namespace && selector.matches(&pod.footprint.labels)
             };
             Budget { allowed: *allowed, covers: Box::new(covers) }
         });
@@ -67,14 +69,16 @@ impl Scheduler {
 
     /// Evicts whoever must go for a pod that has no room, and holds the room for it. Returns whether
     /// the pod has left its group for that.
-    pub(super) fn make_room(&mut self, pod: &Pod) -> bool {
+    pub(super) fn make_room(&mut self, pod: &Pod, now: Instant) -> bool {
         let Some(wait) = self.waits.get(&pod.id) else { return false };
         let (held, preemptor) = (wait.held.clone(), wait.pod_ref());
-        let hopeful = self.preemptions.anyone_below(pod.shape.priority) || wait.nominated;
-        let found = (pod.shape.preempts && (hopeful || held.is_some()))
-            .then(|| self.cluster.preempt(pod, &self.preemptions.budgets()))
-            .flatten()
-            .filter(|found| self.within_quota(pod, &found.placement).is_ok());
+        let hopeful = self.preemptions.anyone_below(pod.shape.priority) || held.is_some();
+        if !(pod.shape.preempts && hopeful) {
+            return false;
+        }
+        self.line.searched(self.nodes.count(), now);
+        let found = self.cluster.preempt(pod, &self.preemptions.budgets());
+        let found = found.filter(|found| self.within_quota(pod, &found.placement).is_ok());
         let Some(found) = found else {
             self.release_room(&pod.id);
             return false;

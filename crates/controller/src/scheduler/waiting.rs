@@ -22,6 +22,8 @@ use super::{
 
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
+/// Searching so many nodes for victims takes about as long as the slowest plain retry.
+const NODES_PER_RETRY: usize = 500;
 
 /// A pod that waits for a node or, if it has one, for a grant.
 pub struct Wait {
@@ -34,8 +36,6 @@ pub struct Wait {
     pub failures: u32,
     /// The room that is held for it while other pods leave.
     pub held: Option<Placement>,
-    /// Whether its status names a node for it, perhaps from before this controller started.
-    pub nominated: bool,
     pub told: Told,
     /// What a placeholder must say to get it a node that it can use.
     pub node_terms: Option<Arc<str>>,
@@ -92,6 +92,11 @@ impl Line {
         self.stirred |= changed;
     }
 
+    /// Counts a search of so many nodes against the retries.
+    pub fn searched(&mut self, nodes: usize, now: Instant) {
+        (0..nodes / NODES_PER_RETRY).for_each(|_| self.retries.spend(now));
+    }
+
     /// Notes that a pod has come to a node, which only helps those with affinity or spread.
     pub fn arrival(&mut self) {
         self.arrival = true;
@@ -99,10 +104,10 @@ impl Line {
 }
 
 impl Wait {
-    fn new(pod: kerf_placement::Pod, created: i64, told: Told) -> Self {
-        let (stage, version) = (Stage::Due, String::new());
-        let (failures, held, nominated, node_terms) = (0, None, false, None);
-        Self { pod, stage, created, version, failures, held, nominated, told, node_terms }
+    fn new(pod: kerf_placement::Pod, created: i64) -> Self {
+        let (stage, version, told) = (Stage::Due, String::new(), Told::default());
+        let (failures, held, node_terms) = (0, None, None);
+        Self { pod, stage, created, version, failures, held, told, node_terms }
     }
 
     pub fn pod_ref(&self) -> PodRef {
@@ -128,11 +133,11 @@ impl Scheduler {
         let node_terms = self.placeholders.node_terms(object, &pod.shape.request);
         let wait = self.waits.entry(id.clone()).or_insert_with(|| {
             self.notices.enrol(&pod);
-            Wait::new(pod.clone(), created(object), Told::read(object, now))
+            Wait::new(pod.clone(), created(object))
         });
         wait.version = object.resource_version().unwrap_or_default();
-        wait.nominated = object.status.as_ref().is_some_and(|s| s.nominated_node_name.is_some());
         wait.node_terms = node_terms;
+        wait.told.overhear(object, now);
         let unchanged = mem::replace(&mut wait.pod, pod) == wait.pod;
         match (&wait.stage, &stage) {
             (Stage::Placing { .. }, _) | (Stage::Resting { .. }, Stage::Due) => {}
@@ -146,7 +151,7 @@ impl Scheduler {
         let Some(home) = self.homes.get(id) else { return };
         let wait = self.waits.entry(id.clone()).or_insert_with(|| {
             self.notices.enrol(&home.waiter());
-            Wait::new(home.waiter(), home.created, Told::default())
+            Wait::new(home.waiter(), home.created)
         });
         wait.pod = home.waiter();
         self.advance(id, stage);
@@ -166,7 +171,7 @@ impl Scheduler {
             self.line.queue.leave(ticket);
         }
         if let Stage::Due = wait.stage {
-            let alone = wait.held.is_some() || wait.nominated || self.homes.contains_key(id);
+            let alone = wait.held.is_some() || self.homes.contains_key(id);
             let key = (wait.pod.shape.clone(), alone.then(|| id.clone()));
             let priority = wait.pod.shape.priority;
             wait.stage =
