@@ -11,7 +11,7 @@
 //! A process owns a seat by locking that byte of the file. The lock is also its sign of life, which
 //! works across accounts and PID namespaces.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -65,7 +65,7 @@ impl Card {
     pub(crate) fn open(root: &Path, description: &Description, index: usize) -> io::Result<Self> {
         let uuid = description.uuid(index);
         let path = root.join(layout::card_state(uuid));
-        let file = ManuallyDrop::new(OpenOptions::new().read(true).write(true).open(path)?);
+        let file = ManuallyDrop::new(layout::shared_file().open(path)?);
         let bytes = FILE_WORDS * size_of::<u64>();
         if file.metadata()?.len() < bytes as u64 {
             file.set_len(bytes as u64)?;
@@ -93,7 +93,7 @@ impl Card {
     pub fn observe(&self) -> State {
         // Storing what was seen keeps busy time from going back when a process dies. With no seat
         // free, the answer is still right for now.
-        let locks = OpenOptions::new().write(true).open(&self.observers).ok();
+        let locks = layout::shared_file().open(&self.observers).ok();
         let seat = locks.as_ref().and_then(|locks| {
             let first = self.index as u64 * OBSERVER_SEATS;
             (0..OBSERVER_SEATS).find(|seat| system::lock_for_file(locks, first + seat))

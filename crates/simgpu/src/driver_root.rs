@@ -62,7 +62,7 @@ impl Machine {
     fn open(root: &Path) -> io::Result<Self> {
         let description = fs::read_to_string(root.join(layout::DESCRIPTION))?;
         let description: Description = description.parse().map_err(io::Error::other)?;
-        let faults = OpenOptions::new().read(true).write(true).open(root.join(layout::FAULTS))?;
+        let faults = layout::shared_file().open(root.join(layout::FAULTS))?;
         if faults.metadata()?.len() < fault::FLAGS as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

@@ -2,7 +2,6 @@
 //!
 //! Each change is one small write, so neither writers nor readers take a lock.
 
-use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -57,12 +56,12 @@ impl Fault {
     /// Makes it happen on the machine at `root`.
     pub fn raise(self, root: &Path) -> io::Result<()> {
         let set = |flag: usize, bytes: &[u8]| {
-            let flags = OpenOptions::new().write(true).open(root.join(layout::FAULTS))?;
+            let flags = layout::shared_file().open(root.join(layout::FAULTS))?;
             flags.write_all_at(bytes, flag as u64)
         };
         match self {
             Self::Xid { card, code } => {
-                let mut log = OpenOptions::new().append(true).open(root.join(layout::XIDS))?;
+                let mut log = layout::shared_file().append(true).open(root.join(layout::XIDS))?;
                 log.write_all(format!("{card} {code}\n").as_bytes())
             }
             Self::Lost { card } => {
@@ -102,7 +101,7 @@ impl FromStr for Fault {
 
 /// The card and the code of every XID so far, oldest first.
 pub fn xids(root: &Path) -> io::Result<Vec<(usize, u32)>> {
-    let log = fs::read_to_string(root.join(layout::XIDS))?;
+    let log = io::read_to_string(layout::shared_file().open(root.join(layout::XIDS))?)?;
     let entries = log.split_inclusive('\n').filter_map(|line| {
         let (card, code) = line.strip_suffix('\n')?.split_once(' ')?;
         Some((card.parse().ok()?, code.parse().ok()?))

@@ -1,5 +1,8 @@
 //! Where things are under a driver root.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+
 use crate::Uuid;
 
 /// The libraries.
@@ -33,4 +36,11 @@ pub fn card_device(index: usize) -> String {
 /// What is on a card. The name carries the version of the format.
 pub fn card_state(uuid: Uuid) -> String {
     format!("{STATE}/{uuid}.v1")
+}
+
+/// How to open a file in [`STATE`]. Another account may have put a link in its place.
+pub fn shared_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).custom_flags(libc::O_NOFOLLOW);
+    options
 }

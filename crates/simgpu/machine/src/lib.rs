@@ -5,7 +5,7 @@
 //!                         Fault -> ROOT/run/kerf-simgpu/{faults,xids}
 //! ```
 //!
-//! This is the one part of the simulator that its installer links. It uses only `std`.
+//! This is the one part of the simulator that its installer links. It uses `libc`'s constants.
 
 mod description;
 pub mod fault;
