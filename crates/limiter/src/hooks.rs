@@ -14,7 +14,7 @@ use kerf_cuda::nvml::*;
 use crate::driver::{Symbol, calls};
 use crate::launch::{self, configured_stream, first_stream};
 use crate::loader;
-use crate::memory::{Kind, array, context, gauge, graph, linear, module, pool, report, vmm};
+use crate::memory::{Image, Kind, array, context, gauge, graph, linear, module, pool, report, vmm};
 
 /// Defines `route!`, which gives a hooked row its export or its address, and any other row neither.
 macro_rules! rules {
@@ -72,13 +72,13 @@ rules! { |call, explicit|
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxReset | cuGreenCtxDestroy: (_,) =>
         context::release_primary(call);
 
-    cuModuleLoad: (loaded, path) => module::load(call, Kind::Module, loaded, module::file_size(path));
+    cuModuleLoad: (loaded, path) => module::load(call, Kind::Module, loaded, Image::in_file(path));
     cuModuleLoadData | cuModuleLoadDataEx | cuModuleLoadFatBinary: (loaded, image, ..) =>
-        module::load(call, Kind::Module, loaded, module::image_size(image));
+        module::load(call, Kind::Module, loaded, Image::at(image));
     cuLibraryLoadFromFile: (loaded, path, ..) =>
-        module::load(call, Kind::Library, loaded, module::file_size(path));
+        module::load(call, Kind::Library, loaded, Image::in_file(path));
     cuLibraryLoadData: (loaded, image, ..) =>
-        module::load(call, Kind::Library, loaded, module::image_size(image));
+        module::load(call, Kind::Library, loaded, Image::at(image));
     cuLibraryGetModule: (_, library) => module::load_lazily(call, library);
     cuModuleUnload: (unloaded,) => Kind::Module.release(call, unloaded as u64);
     cuLibraryUnload: (unloaded,) => module::unload_library(call, unloaded);

@@ -131,6 +131,9 @@ mod tests {
 
     use super::*;
 
+    // SAFETY: zero is a number.
+    unsafe impl Zeroable for u64 {}
+
     #[test]
     fn it_agrees_with_the_standard_map_through_growth_and_churn() {
         let (mut map, mut model) = (Map::<u64>::new(), BTreeMap::new());

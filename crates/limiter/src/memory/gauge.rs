@@ -102,28 +102,30 @@ pub fn after(call: impl Call) -> Outcome {
 
 #[inline]
 pub(super) fn read_all() {
-    if ANY_CHARGED.load(Relaxed) {
-        read_charged(|_| {});
+    // This only lowers charges, so it is not worth waiting for.
+    if ANY_CHARGED.load(Relaxed)
+        && let Some(reading) = READING.try_lock()
+    {
+        read_charged(&reading, |_| {});
     }
 }
 
 /// Frees what this process's pools and graphs keep idle on a card, as the driver would before it ran
 /// out of memory.
 pub(super) fn reclaim(card: Card) {
-    read_charged(|gauge| {
+    read_charged(&READING.lock(), |gauge| {
         if gauge.card == card {
             gauge.trim();
         }
     });
 }
 
-fn read_charged(first: impl Fn(Gauge)) {
-    let reading = READING.lock();
+fn read_charged(reading: &Guard<'_, ()>, first: impl Fn(Gauge)) {
     ANY_CHARGED.store(false, Relaxed);
     let mut last = None;
     while let Some(gauge) = next_charged(last) {
         first(gauge);
-        gauge.read_locked(gauge.card.reserve_nothing(), &reading);
+        gauge.read_locked(gauge.card.reserve_nothing(), reading);
         last = Some(gauge.key);
     }
 }

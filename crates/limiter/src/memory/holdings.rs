@@ -2,9 +2,9 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Card;
 use super::graph::Need;
 use super::vmm::Mapping;
+use super::{Card, Image};
 use crate::driver::{Call, Outcome};
 use crate::map::Map;
 use crate::os::Zeroable;
@@ -62,8 +62,8 @@ pub struct Holdings {
     pub mappings: Map<Mapping>,
     /// What executable graphs will take when they run, by graph and card.
     pub graphs: Map<Need>,
-    /// The image sizes of libraries whose code may not be on a card yet.
-    pub lazy_libraries: Map<u64>,
+    /// Libraries whose code may not be on a card yet.
+    pub lazy_libraries: Map<Image>,
 }
 
 impl Holding {

@@ -13,6 +13,7 @@ pub mod context;
 pub mod gauge;
 pub mod graph;
 mod holdings;
+mod image;
 pub mod linear;
 pub mod module;
 pub mod pool;
@@ -21,6 +22,7 @@ pub mod vmm;
 
 use card::{Card, Reservation};
 pub use holdings::{Holdings, Kind};
+pub use image::Image;
 
 const MIB: u64 = 1 << 20;
 

@@ -22,11 +22,12 @@ pub unsafe fn allocate(
     let (card, bytes) = (gauge.card, bytes as u64);
 
     let most = round_up(bytes, CHUNK);
-    let reservation = match card.try_reserve(most) {
-        Ok(reservation) => reservation,
-        Err(_) if gauge.idle().is_some_and(|idle| idle >= bytes) => card.reserve_nothing(),
-        Err(_) => card.reserve(most, WHAT)?,
+    let reusing = |_| match bytes.saturating_sub(gauge.idle().unwrap_or(0)) {
+        0 => Ok(card.reserve_nothing()),
+        lacking => card.try_reserve(round_up(lacking, CHUNK)),
     };
+    let reservation =
+        card.try_reserve(most).or_else(reusing).or_else(|_| card.reserve(most, WHAT))?;
     call()?;
     // SAFETY: the driver has written it.
     let address = unsafe { *address };

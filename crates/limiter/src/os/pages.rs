@@ -20,7 +20,7 @@ const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
 pub unsafe trait Zeroable {}
 
 // SAFETY: zero is a number.
-unsafe impl Zeroable for u64 {}
+unsafe impl Zeroable for u8 {}
 // SAFETY: zero is the null pointer.
 unsafe impl Zeroable for *mut c_void {}
 // SAFETY: it is made of atomic integers.

@@ -87,7 +87,8 @@ impl Tenant {
         let (table, slot) = self.usage.seat().ok_or(Refusal::NoSlot)?;
 
         // Looking first keeps a hopeless request from showing, even briefly, to other processes.
-        let mut used = table.total(column);
+        // And if the table has just been wiped, this process still knows its own part.
+        let mut used = table.total(column).max(account.held);
         if used.saturating_add(bytes) <= grant.allowance() {
             table.raise(slot, column, account.held + bytes);
             used = table.total(column);
@@ -157,7 +158,10 @@ impl Tenant {
     fn living(&mut self, uuid: CardUuid) -> Option<(CardLimits, Column)> {
         self.freshen();
         let grant = *self.limits.get()?.card(uuid)?;
-        let column = self.usage.column(uuid)?;
+        let column = self.usage.table()?.column(uuid).or_else(|| {
+            self.refresh();
+            self.usage.column(uuid)
+        })?;
         self.usage.reap(column);
         Some((grant, column))
     }
