@@ -123,8 +123,12 @@ fn a_privileged_pod_runs_with_a_whole_card() {
 #[test]
 fn the_examples_run_as_written() {
     scenario(|t| {
-        let examples =
-            [("whole-card", 81920), ("compute-share", 10240), ("hami", 3000), ("tensorfusion", 4096)];
+        let examples = [
+            ("whole-card", 81920),
+            ("compute-share", 10240),
+            ("hami", 3000),
+            ("tensorfusion", 4096),
+        ];
         for (name, _) in examples {
             t.kubectl(&["apply", "-f", &format!("examples/{name}.yaml")]).output();
         }

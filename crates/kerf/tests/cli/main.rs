@@ -1,0 +1,10 @@
+//! The `kerf` command as its users meet it, driven with NVIDIA's Python clients on simulated cards.
+
+#![allow(clippy::unwrap_used, reason = "the helpers of tests fail as tests do")]
+
+mod machine;
+mod run_accounts;
+mod run_command;
+mod run_lifetime;
+mod run_limits;
+mod run_refusals;
