@@ -12,9 +12,9 @@ use crate::system;
 use crate::workspace::{self, Profile};
 
 const NAME: &str = "demo";
-const PODS: &str = "kubectl get pods";
+const WIDTH: usize = 100;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Leave the cluster up afterwards
     #[arg(long)]
@@ -38,7 +38,7 @@ fn on_a_cluster(cluster: &Cluster) -> Result<()> {
     let command = |line: &str| cluster.attach(shell(line));
     let show = |line: &str| {
         println!("$ {line}");
-        command(line).run()
+        command(line).read().map(|output| println!("{}", wrapped(&output)))
     };
     let report_of = |pod: &str| {
         wait_for(&format!("the pod {pod} to fill its share"), || {
@@ -55,10 +55,12 @@ fn on_a_cluster(cluster: &Cluster) -> Result<()> {
     println!("\nA real Kubernetes cluster, with one simulated 80Gi card. Four pods ask for");
     println!("kerf.dev/memory: 10Gi, 20Gi, 40Gi and 30Gi, and each takes all that it can get.\n");
     command("kubectl create configmap app --from-file examples/app.py").read()?;
-    show("kubectl apply -f examples/share-one-card.yaml >/dev/null")?;
+    let apply = "kubectl apply -f examples/share-one-card.yaml";
+    println!("$ {apply}");
+    command(apply).read()?;
     let reports = ["chat", "embed", "notebook"].map(report_of).into_iter();
     let reports = reports.collect::<Result<Vec<_>>>()?;
-    show(PODS)?;
+    show("kubectl get pods")?;
     println!("\nThree share the card. Each sees its own memory, and is held to it:\n");
     println!("{}", reports.join("\n"));
 
@@ -88,6 +90,19 @@ fn on_this_machine(kerf: &Path) -> Result<()> {
     let mut command = Command::new(kerf);
     command.args(line.split(' ')).current_dir(workspace::root());
     command.env("KERF_STATE_DIR", state.path()).run()
+}
+
+/// Breaks long lines between words, where a terminal would break them anywhere.
+fn wrapped(text: &str) -> String {
+    let mut lines = Vec::new();
+    for mut line in text.lines() {
+        while let Some(space) = line.get(..=WIDTH).and_then(|start| start.rfind(' ')) {
+            lines.push(&line[..space]);
+            line = &line[space + 1..];
+        }
+        lines.push(line);
+    }
+    lines.join("\n")
 }
 
 fn shell(line: &str) -> Command {

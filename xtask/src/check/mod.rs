@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
 use self::suites::{SUITES, Suite};
-use crate::{cluster, progress, system};
+use crate::{cluster, demo, progress, system};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +32,7 @@ enum Check {
     Lint(&'static str, fn() -> Result<()>),
     Unit,
     Install,
+    Demo,
     Suite(&'static Suite),
 }
 
@@ -40,7 +41,7 @@ const LINT: &str = "lint";
 
 /// Every check, the quickest first.
 fn checks() -> impl Iterator<Item = Check> {
-    let rootless = [
+    let fixed = [
         Check::Lint("rustfmt", lints::rustfmt),
         Check::Lint("ruff", lints::ruff),
         Check::Lint("mypy", lints::mypy),
@@ -49,8 +50,9 @@ fn checks() -> impl Iterator<Item = Check> {
         Check::Lint("clippy", lints::clippy),
         Check::Unit,
         Check::Install,
+        Check::Demo,
     ];
-    rootless.into_iter().chain(SUITES.iter().map(Check::Suite))
+    fixed.into_iter().chain(SUITES.iter().map(Check::Suite))
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
@@ -63,14 +65,19 @@ impl Check {
             Self::Lint(name, _) => name,
             Self::Unit => "unit",
             Self::Install => "install",
+            Self::Demo => "demo",
             Self::Suite(suite) => suite.name,
         }
+    }
+
+    fn needs_root(self) -> bool {
+        matches!(self, Self::Demo | Self::Suite(_))
     }
 
     fn is_chosen(self, args: &Args) -> bool {
         let named = |name: &str| args.checks.iter().any(|chosen| chosen == name);
         match self {
-            Self::Suite(_) if args.rootless => false,
+            _ if args.rootless && self.needs_root() => false,
             Self::Lint(..) if named(LINT) => true,
             _ => args.checks.is_empty() || named(self.name()),
         }
@@ -87,6 +94,7 @@ impl Check {
             Self::Lint(_, lint) => lint(),
             Self::Unit => suites::unit(arguments),
             Self::Install => install::check(),
+            Self::Demo => demo::run(&demo::Args::default()),
             Self::Suite(suite) => suite.run(arguments),
         }
     }
@@ -96,7 +104,7 @@ impl Check {
 pub fn run(args: &Args) -> Result<()> {
     let chosen: Vec<_> = checks().filter(|check| check.is_chosen(args)).collect();
     ensure!(
-        system::is_root() || !chosen.iter().any(|check| matches!(check, Check::Suite(_))),
+        system::is_root() || !chosen.iter().any(|check| check.needs_root()),
         "the cluster suites need root. Run `{}`, or leave them out with --rootless",
         system::sudo_hint()
     );

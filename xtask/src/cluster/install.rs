@@ -12,6 +12,7 @@ use crate::progress::{step, wait_for};
 use crate::{files, workspace};
 
 const NAMESPACE: &str = "--namespace=kerf-system";
+const OWN_PODS: &str = "--selector=app.kubernetes.io/component in (agent, controller)";
 
 /// Gives the cluster its own copy of `binary`, and returns the archive of its image.
 pub fn stage(cluster: &Cluster, binary: &Path) -> Result<PathBuf> {
@@ -36,7 +37,7 @@ pub fn install(cluster: &Cluster) -> Result<()> {
 pub fn upgrade(cluster: &Cluster) -> Result<()> {
     step("restart Kerf", || {
         apply_chart(cluster)?;
-        cluster.kubectl().args(["delete", "pods", "--all", NAMESPACE]).read()?;
+        cluster.kubectl().args(["delete", "pods", OWN_PODS, NAMESPACE]).read()?;
         wait_until_serving(cluster)
     })
 }
@@ -64,7 +65,7 @@ fn apply_chart(cluster: &Cluster) -> Result<()> {
 fn wait_until_serving(cluster: &Cluster) -> Result<()> {
     wait_for("Kerf's pods", || {
         let workloads = cluster.get(&["deployments,daemonsets", NAMESPACE])?;
-        let pods = cluster.get(&["pods", NAMESPACE])?;
+        let pods = cluster.get(&["pods", OWN_PODS, NAMESPACE])?;
         for pod in items(&pods) {
             let (name, status) = (&pod["metadata"]["name"], &pod["status"]);
             let reason = status.get("containerStatuses").unwrap_or(&status["conditions"]);
@@ -81,7 +82,7 @@ fn wait_until_serving(cluster: &Cluster) -> Result<()> {
         Ok(())
     })?;
     wait_for("Kerf to find the cards", || {
-        let pods = cluster.get(&["pods", NAMESPACE])?;
+        let pods = cluster.get(&["pods", OWN_PODS, NAMESPACE])?;
         for (node, _) in cluster.nodes().zip(&cluster.cards).filter(|(_, cards)| cards.is_some()) {
             let name = node.to_string();
             // The chart's values may keep the agent off a node.
