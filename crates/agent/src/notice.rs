@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A notice whose figures change is repeated no sooner than this.
-const QUIET: Duration = Duration::from_secs(60);
+const QUIET: Duration = Duration::from_secs(20);
 /// Events expire, so one that still holds is repeated this often.
 const REMINDER: Duration = Duration::from_secs(20 * 60);
 

@@ -76,9 +76,9 @@ impl Gate {
     }
 
     fn answer(&self) {
-        let mut held = self.lock();
+        let awaited: Vec<_> = self.lock().extract_if(.., |_, held| held.is_awaited()).collect();
         // Closing a file ends its lease.
-        for (_, held) in held.extract_if(.., |_, held| held.is_awaited()) {
+        for (_, held) in awaited {
             if let Err(error) = held.fit() {
                 let (owner, image) = (&held.allocation.owner, &held.image);
                 tracing::warn!("cannot fit the preload file of {owner} to {image}: {error}");

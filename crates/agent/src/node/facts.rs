@@ -67,6 +67,10 @@ impl Facts {
         taken.flat_map(|entry| &entry.device_ids).map(String::as_str).collect()
     }
 
+    pub fn is_displaced(&self) -> bool {
+        matches!(self.standing, Standing::Displaced(_))
+    }
+
     /// What keeps the node from booking anything. A node that is stopping, or whose kubelet is
     /// away, still serves the pods that it has.
     pub fn obstacle(&self) -> Option<Readiness> {
@@ -93,7 +97,7 @@ impl Facts {
         if let Some(obstacle) = self.obstacle().filter(|o| !matches!(o, Readiness::NoDriver(_))) {
             notices.push(Notice::about_node(obstacle.reason(), obstacle.to_string()));
         }
-        if !matches!(self.standing, Standing::Displaced(_)) {
+        if !self.is_displaced() {
             notices.extend(self.pods().filter_map(|pod| match &pod.life {
                 Life::Rejected(words) => Some(Notice::rejected(pod, words)),
                 _ => None,

@@ -233,7 +233,8 @@ impl Node {
     fn publish(&self, facts: &Facts, entries: &[Entry], Measured { waiting, outside }: &Measured) {
         let Some(sighting) = &facts.sighting else { return };
         let before = self.outputs.stock.borrow().clone();
-        if facts.checkpoint.is_ok() {
+        // A kubelet may go on following our list, and let it overwrite a rival's.
+        if facts.checkpoint.is_ok() && !facts.is_displaced() {
             let offer = status::offer(facts, entries, outside, &before.offer);
             let manifest = facts.sample().map_or(before.manifest, |s| Arc::clone(&s.manifest));
             update(&self.outputs.stock, Stock { offer: offer.clone(), manifest });

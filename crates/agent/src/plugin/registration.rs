@@ -74,6 +74,7 @@ impl Plugin {
                     // A socket that is displaced stays open: if it closed, the kubelet could take
                     // that for the rival leaving.
                     if rival.is_some() && endpoint.resource == Resource::Whole {
+                        endpoint.registered = None;
                         continue;
                     }
                     if let Err(reason) = self.keep(endpoint).await {

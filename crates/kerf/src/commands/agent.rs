@@ -2,10 +2,13 @@
 
 use std::{io, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result};
-use kerf_agent::Settings;
+use anyhow::Result;
+use kerf_agent::{Settings, Simulator};
 use kerf_api::names::DEFAULT_NAMESPACE;
+use kerf_embedded::simulator::{self, Options, Spec};
 use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +27,9 @@ pub struct Args {
     /// Evict a pod that stays above its memory limit, and not only report it
     #[arg(long)]
     evict_over_limit: bool,
+    /// Serve simulated cards, such as A100x2, in place of the node's own
+    #[arg(long, value_name = "CARDS")]
+    simulate: Option<Spec>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -35,15 +41,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     let settings = Settings {
+        simulator: args.simulate.map(|cards| simulated(cards, &args.node)),
         node: args.node,
         namespace: args.namespace,
         host_root: args.host_root,
         plugins_dir: args.device_plugins,
         evict_over_limit: args.evict_over_limit,
         limiter: kerf_embedded::LIMITER,
-        simulator: None,
     };
-    let client = kube::Client::try_default().await.context("cannot find the cluster")?;
+    let client = connection::infer().await?.try_into()?;
     kerf_agent::run(client, settings, stop).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The node's name seeds the cards' UUIDs, so that no two nodes have the same.
+fn simulated(cards: Spec, node: &str) -> Simulator {
+    let options = Options { seed: node.into(), real_device_nodes: true, ..Options::default() };
+    Box::new(move |root| simulator::install(root, &cards, &options).map_err(io::Error::other))
 }
