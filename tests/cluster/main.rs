@@ -4,6 +4,9 @@
 
 mod admission;
 mod chart;
+mod delivery;
+mod images;
+mod overuse;
 mod races;
 mod registry;
 mod restarts;

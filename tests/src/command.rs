@@ -44,7 +44,7 @@ impl Outcome {
 }
 
 /// Where the cluster keeps `kubectl`, `helm`, `kerf` and `xtask`.
-pub(crate) fn path_of(program: &str) -> PathBuf {
+pub fn path_of(program: &str) -> PathBuf {
     let cluster = env::var_os("KERF_CLUSTER").expect(
         "this test needs a cluster: use `cargo xtask test`, or source target/cluster/env after \
          `cargo xtask cluster up`",

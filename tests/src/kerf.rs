@@ -70,3 +70,12 @@ pub fn await_webhook() {
         if outcome.stderr.contains("pods.kerf.dev") { Ok(()) } else { Err(outcome) }
     });
 }
+
+/// Runs the agents with these flags, and waits for them.
+pub fn run_agents_with(flags: &[&str]) {
+    let container = serde_json::json!({"name": "agent", "args": ([&["agent"], flags].concat())});
+    let patch = serde_json::json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+    let agents = ["-n", KERF, "daemonset/kerf-agent"];
+    kubectl(&[&["patch", "--field-manager=helm", "-p", &patch.to_string()], &agents[..]].concat());
+    kubectl(&[&["rollout", "status", "--timeout=180s"], &agents[..]].concat());
+}

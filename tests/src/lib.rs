@@ -18,7 +18,7 @@ mod report;
 mod scenario;
 mod wait;
 
-pub use command::{Outcome, get, helm, kubectl, list, on_node, run, try_kubectl, xtask};
+pub use command::{Outcome, get, helm, kubectl, list, on_node, path_of, run, try_kubectl, xtask};
 pub use manifest::{
     WORKLOAD_IMAGE, container, deployment, init_container, on, on_card, pod, pod_of, slice, whole,
 };
