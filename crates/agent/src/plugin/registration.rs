@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::join_all;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::{
     io::unix::AsyncFd,
@@ -66,22 +67,12 @@ impl Plugin {
         let mut hurry_until = Instant::now() + HURRY;
         loop {
             let rival = lookout.look().await;
-            let mut standing = Standing::Registered;
-            if self.stock.borrow_and_update().offer.cards() == 0 {
-                standing = Standing::default();
+            let has_cards = self.stock.borrow_and_update().offer.cards() > 0;
+            let standing = if has_cards {
+                self.keep_all(&mut endpoints, rival.is_some()).await
             } else {
-                for endpoint in &mut endpoints {
-                    // A socket that is displaced stays open: if it closed, the kubelet could take
-                    // that for the rival leaving.
-                    if rival.is_some() && endpoint.resource == Resource::Whole {
-                        endpoint.registered = None;
-                        continue;
-                    }
-                    if let Err(reason) = self.keep(endpoint).await {
-                        standing = Standing::Unregistered(reason);
-                    }
-                }
-            }
+                Standing::default()
+            };
             let hurried = standing != Standing::Registered && Instant::now() < hurry_until;
             let standing = rival.map_or(standing, Standing::Displaced);
             // A kubelet that is back within the hurry was never worth reporting.
@@ -105,6 +96,19 @@ impl Plugin {
                 hurry_until = Instant::now() + HURRY;
             }
         }
+    }
+
+    async fn keep_all(&self, endpoints: &mut [Endpoint], has_rival: bool) -> Standing {
+        let kept = endpoints.iter_mut().map(|endpoint| async move {
+            if has_rival && endpoint.resource == Resource::Whole {
+                // Its socket stays open: the kubelet could take its closing for the rival's.
+                endpoint.registered = None;
+                return Ok(());
+            }
+            self.keep(endpoint).await
+        });
+        let fault = join_all(kept).await.into_iter().find_map(Result::err);
+        fault.map_or(Standing::Registered, Standing::Unregistered)
     }
 
     /// Does whatever is missing for the kubelet to follow one resource, or says why it does not.

@@ -83,7 +83,9 @@ async fn a_restarted_kubelet_gets_both_resources_again_and_each_change_of_the_co
     for usable in [1, 0] {
         crate::files::list(bench.dir.path()).for_each(|(_, path)| fs::remove_file(path).unwrap());
         let mut registrations = bench.start_kubelet();
-        let (whole, slice) = (next(&mut registrations).await, next(&mut registrations).await);
+        let mut both = [next(&mut registrations).await, next(&mut registrations).await];
+        both.sort_by(|a, b| a.resource_name.cmp(&b.resource_name));
+        let [slice, whole] = both;
         assert_eq!(
             [whole.resource_name, slice.resource_name],
             ["nvidia.com/gpu", "kerf.dev/slice"]
