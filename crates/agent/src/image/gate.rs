@@ -8,7 +8,10 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io,
-    os::{fd::AsRawFd, unix::fs::FileExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, OpenOptionsExt},
+    },
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -62,7 +65,9 @@ impl Gate {
         if fs::read(fitted_to(path)).is_ok_and(|fitted| fitted == image.as_bytes()) {
             return Ok(());
         }
-        let file = File::options().read(true).write(true).open(path).at("open", path)?;
+        // A container that has a lease of its own on the file must not hold the agent up.
+        let file = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let file = file.at("open", path)?;
         lease(&file, libc::F_SETLEASE, libc::F_WRLCK).at("take a lease on", path)?;
         let (path, allocation, image) = (path.into(), allocation.clone(), image.into());
         let manifest = Arc::clone(manifest);
