@@ -4,7 +4,7 @@ mod overuse;
 
 use std::{
     collections::BTreeMap,
-    io,
+    fs, io,
     path::PathBuf,
     sync::{
         Arc,
@@ -142,7 +142,10 @@ impl Sampler {
         let driver = found.driver.clone();
         let controls = driver.control_devices().into_iter();
         let controls = controls.filter_map(|node| devices::identify(&driver.reach(&node)).ok());
-        Ok(Sample { survey, manifest, excess, controls: controls.collect(), driver })
+        let loaded = || fs::read_to_string("/proc/devices").unwrap_or_default();
+        let controls =
+            devices::with_uvm(controls.collect(), loaded).map_err(Readiness::DriverFault)?;
+        Ok(Sample { survey, manifest, excess, controls, driver })
     }
 }
 
