@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
 mod admission;
+mod autoscaling;
 mod chart;
 mod delivery;
 mod images;
 mod overuse;
+mod preemption;
+mod quota;
 mod races;
 mod registry;
 mod restarts;
 mod sharing;
 mod tampering;
 mod test_cluster;
+mod why;
