@@ -41,7 +41,7 @@ pub fn start(cluster: &Cluster) -> Result<String> {
 
     let address = format!("127.0.0.1:{}", network::publish(machine, PORT)?);
     machine.wait_for_daemon("registry", || answers(&address))?;
-    let route = format!("server = \"http://{CONTROL_PLANE}:{PORT}\"\n");
+    let route = format!("[host.\"http://{CONTROL_PLANE}:{PORT}\"]\n");
     files::write(cluster.path("registries").join(&address).join("hosts.toml"), route)?;
     files::write(record, &address)?;
     Ok(address)
