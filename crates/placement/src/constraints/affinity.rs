@@ -47,12 +47,14 @@ impl PodTerm {
 }
 
 /// Where the pods are that every one of these terms selects.
-fn selected_by<'a>(index: &'a Index, terms: &[&PodTerm]) -> impl Iterator<Item = &'a Tally> {
+fn selected_by<'a>(index: &'a Index, terms: &[&PodTerm]) -> Vec<&'a Tally> {
+    let Some((first, rest)) = terms.split_first() else { return Vec::new() };
     (index.peers.namespaces())
         .filter(|namespace| terms.iter().all(|term| term.looks_in(index, namespace)))
-        .flat_map(|namespace| index.peers.pods_in(namespace))
-        .filter(|(pod, _)| terms.iter().all(|term| term.selector.matches(&pod.labels)))
+        .flat_map(|namespace| index.peers.matching(namespace, &first.selector))
+        .filter(|(pod, _)| rest.iter().all(|term| term.selector.matches(&pod.labels)))
         .map(|(_, tally)| tally)
+        .collect()
 }
 
 /// One pod's affinity and anti-affinity, and others' to it, summed by domain.
@@ -87,9 +89,7 @@ impl<'a> Affinity<'a> {
         for term in &pod.terms {
             this.count_own(term);
         }
-        if !this.required.is_empty() {
-            this.count_partners();
-        }
+        this.count_partners();
         for (term, holders) in index.peers.terms_near(&pod.labels) {
             if term.selects(index, pod) {
                 this.count_foreign(term, holders);

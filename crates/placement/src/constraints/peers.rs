@@ -2,10 +2,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
-    hash::Hash,
+    hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Footprint, Labels, Name, NodeId, PodTerm};
+use super::{Footprint, LabelSelector, Labels, Name, NodeId, PodTerm};
 
 /// How many of something each node has.
 pub(super) type Tally = BTreeMap<NodeId, u32>;
@@ -51,6 +51,9 @@ impl<H: Hash + Eq, T: Hash + Eq> Filed<H, T> {
 pub(super) struct Likeness {
     pub labels: Labels,
     pub terminating: bool,
+    /// The [`signature`] of each label. Pods of Jobs and StatefulSets all differ, and this lets a
+    /// search pass over most of them without following a pointer.
+    signatures: u64,
 }
 
 /// The placed pods, as other pods' affinity and spread see them.
@@ -82,8 +85,16 @@ impl Peers {
         self.pods.0.keys()
     }
 
-    pub fn pods_in(&self, namespace: &Name) -> impl Iterator<Item = (&Likeness, &Tally)> + use<'_> {
-        self.pods.under(namespace)
+    /// A namespace's pods that match a selector.
+    pub fn matching<'a>(
+        &'a self,
+        namespace: &'a Name,
+        selector: &LabelSelector,
+    ) -> impl Iterator<Item = (&'a Likeness, &'a Tally)> {
+        let wanted = selector.anchor().as_ref().map_or(0, signature);
+        (self.pods.under(namespace))
+            .filter(move |(pod, _)| pod.signatures & wanted == wanted)
+            .filter(|(pod, _)| selector.matches(&pod.labels))
     }
 
     /// Placed pods' terms, among them all that select a pod with these labels.
@@ -97,5 +108,13 @@ impl Peers {
 }
 
 fn likeness(pod: &Footprint) -> Likeness {
-    Likeness { labels: pod.labels.clone(), terminating: pod.terminating }
+    let signatures = pod.labels.iter().map(signature).fold(0, |all, one| all | one);
+    Likeness { labels: pod.labels.clone(), terminating: pod.terminating, signatures }
+}
+
+/// A label's three bits in a Bloom filter of one word.
+fn signature(label: &(Name, Name)) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    label.hash(&mut hasher);
+    hasher.finish().to_le_bytes()[..3].iter().fold(0, |bits, byte| bits | 1 << (byte % 64))
 }

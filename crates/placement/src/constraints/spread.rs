@@ -46,7 +46,7 @@ impl<'a> Census<'a> {
     pub fn new(index: &'a Index, pod: &'a Constraints, rule: &'a Spread) -> Self {
         let mut this = Self { pod, rule, counts: HashMap::new(), fewest: 0 };
         this.counts = index.nodes().filter_map(|node| Some((this.domain(node)?, 0))).collect();
-        for (peer, tally) in index.peers.pods_in(&pod.footprint.namespace) {
+        for (peer, tally) in index.peers.matching(&pod.footprint.namespace, &rule.selector) {
             if rule.counts(&peer.labels, peer.terminating) {
                 for (node, count) in index.tallied(tally) {
                     if let Some(domain) = this.domain(node) {
