@@ -125,7 +125,7 @@ fn a_denied_binding_holds_no_card_and_no_volume() {
         deny_selecting_a_node(t, "denied");
 
         t.apply(&on("n1", using(&["allowed", "denied"], whole("train", 2))));
-        assert_mentions(&t.waiting("train", "storage is frozen"), &["claim denied", "n1"]);
+        assert_mentions(&t.event("train", "storage is frozen"), &["claim denied", "n1"]);
         assert!(get(&["pv", &t.namespace])["spec"]["claimRef"].is_null());
         assert!(stored(t, "allowed")["metadata"]["annotations"][SELECTED_NODE].is_null());
 

@@ -35,17 +35,17 @@ pub struct Error {
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {
-    #[error("{}. Kerf tries again; lift whatever refuses it if this lasts.", said(.0))]
+    #[error("{}. If this lasts, lift whatever refuses it.", said(.0))]
     Api(#[from] kube::Error),
     #[error("the claim was deleted or replaced. Create it again.")]
     ClaimGone,
-    #[error("the volume {0} went to another claim. Kerf looks for another.")]
+    #[error("the volume {0} went to another claim. Create another if none is free.")]
     VolumeTaken(Name),
-    #[error("its volume is being made for {0}. Kerf tries that node.")]
+    #[error("its volume is being made for {0}. Make room there.")]
     Elsewhere(String),
-    #[error("the provisioner gave up. kubectl describe pvc says why; Kerf tries again.")]
+    #[error("the provisioner gave up. kubectl describe pvc says why.")]
     Declined,
-    #[error("it got the volume {0}, which the node cannot reach. Kerf tries one that can.")]
+    #[error("it got the volume {0}, which the node cannot reach. Make room on one that can.")]
     OutOfReach(String),
     #[error("it is not bound after {} minutes. Check its provisioner.", PATIENCE.as_secs() / 60)]
     TimedOut,
