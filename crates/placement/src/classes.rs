@@ -96,6 +96,10 @@ impl Classes {
         self.by_version.len()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Class> {
+        self.slots.iter().flatten()
+    }
+
     /// Visits the classes stamped after `seen`, and moves `seen` past them.
     pub fn catch_up(&mut self, seen: &mut u64, mut visit: impl FnMut(&mut Class)) {
         for (_, &slot) in self.by_version.range(*seen + 1..) {

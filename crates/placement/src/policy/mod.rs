@@ -1,7 +1,9 @@
 //! How to choose among the places that fit.
 
 mod fgd;
+mod forecast;
 mod leftover;
+mod reserve;
 mod simple;
 mod waste;
 mod workload;

@@ -15,10 +15,14 @@ const HORIZON: f64 = 50_000.0;
 /// A review is due when the tally has grown by this factor.
 const GROWTH: f64 = 1.5;
 
+type Key = (Arc<Request>, Option<(u32, Host)>);
+
 /// The pods that made one request.
 #[derive(Debug)]
 pub(super) struct Tally {
     pub request: Arc<Request>,
+    /// For pods that need several cards at once: how many, and what else each pod needs.
+    pub group: Option<(u32, Host)>,
     pub pods: f64,
     /// Summed over those pods.
     pub millicores: f64,
@@ -30,16 +34,24 @@ pub(super) struct Tally {
 pub(super) struct Workload {
     /// In a fixed order, so that sums, and so decisions, can be reproduced.
     pub tallies: Vec<Tally>,
-    positions: HashMap<Arc<Request>, usize>,
+    positions: HashMap<Key, usize>,
     pods: f64,
     pods_at_review: f64,
 }
 
 impl Workload {
     pub fn observe(&mut self, request: &Arc<Request>, host: Host) {
-        let at = *self.positions.entry(request.clone()).or_insert_with(|| {
+        let most_cards = request.containers.iter().map(|container| container.cards).max();
+        let group = most_cards.filter(|&cards| cards > 1).map(|cards| (cards, host));
+        let at = *self.positions.entry((request.clone(), group)).or_insert_with(|| {
             let request = request.clone();
-            self.tallies.push(Tally { request, pods: 0.0, millicores: 0.0, host_bytes: 0.0 });
+            self.tallies.push(Tally {
+                request,
+                group,
+                pods: 0.0,
+                millicores: 0.0,
+                host_bytes: 0.0,
+            });
             self.tallies.len() - 1
         });
         let tally = &mut self.tallies[at];
@@ -73,6 +85,11 @@ impl Workload {
     fn forget_the_rare(&mut self) {
         self.tallies.sort_by(|a, b| b.pods.total_cmp(&a.pods));
         self.tallies.truncate(MOST_REQUESTS);
-        self.positions = self.tallies.iter().map(|tally| tally.request.clone()).zip(0..).collect();
+        self.positions = self
+            .tallies
+            .iter()
+            .map(|tally| (tally.request.clone(), tally.group))
+            .zip(0..)
+            .collect();
     }
 }
