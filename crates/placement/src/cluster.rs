@@ -234,7 +234,8 @@ impl Cluster {
         let (node, facts) = (self.node(id), self.index.node(id));
         let offered = facts.is_some_and(|_| node.gpus.is_some() && node.withdrawn().is_none());
         let room = offered.then(|| Room::new(node.hardware, self.free(id), node.held(|_, _| true)));
-        if node.gpus.is_none() && facts.is_some_and(|facts| facts.allocatable.cards > 0) {
+        let is_ceded = node.gpus.as_ref().is_none_or(|gpus| gpus.ceded);
+        if is_ceded && facts.is_some_and(|facts| facts.allocatable.cards > 0) {
             self.foreign.insert(id);
         } else {
             self.foreign.remove(&id);

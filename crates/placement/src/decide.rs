@@ -74,7 +74,7 @@ impl Cluster {
                 for &id in class.members.iter().filter(|id| !apart.contains(id)) {
                     if filter.check(id).is_ok() {
                         found.push((cost, id));
-                        if !has_preferences {
+                        if !has_preferences || filter.is_ideal(id) {
                             return ControlFlow::Break(());
                         }
                     }

@@ -16,6 +16,9 @@ pub struct Gpus {
     pub cards: Vec<CardState>,
     /// Why the node takes no new GPU pods, as a clause such as "its agent is not running".
     pub withdrawn: Option<String>,
+    /// Whether it is withdrawn because another device plugin hands out its cards. It then still
+    /// takes pods that ask for `nvidia.com/gpu` alone, with no grant.
+    pub ceded: bool,
 }
 
 /// A card and its condition.

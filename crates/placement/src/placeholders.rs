@@ -33,7 +33,7 @@ pub fn placeholders(pods: &[&Pod], card: &Card) -> Vec<Placeholder> {
             let name = placeholders.len().to_string();
             cluster.set_node(NodeFacts::new(name.as_str(), Resources::default()));
             let states = copies(card, cards).into_iter().map(Into::into).collect();
-            cluster.set_gpus(&name, Some(Gpus { cards: states, withdrawn: None }));
+            cluster.set_gpus(&name, Some(Gpus { cards: states, ..Gpus::default() }));
             placeholders.push(Placeholder { cards, pods: Vec::new() });
             cluster.decide(&pod)
         });

@@ -215,6 +215,6 @@ impl fmt::Display for Report {
                 write!(f, "{mean:>12.1} s{max:>12} s")?;
             }
         }
-        Ok(())
+        writeln!(f)
     }
 }

@@ -73,7 +73,7 @@ impl Stage {
             let cards = (0..node.cards).map(|index| card(index).into()).collect();
             let allocatable = Resources::new(node.millicores, Bytes::mib(node.mib));
             cluster.set_node(NodeFacts::new(name.clone(), allocatable));
-            cluster.set_gpus(&name, Some(Gpus { cards, withdrawn: None }));
+            cluster.set_gpus(&name, Some(Gpus { cards, ..Gpus::default() }));
             rows.insert(name, row);
         }
         Self { cluster, shapes, shape_of, rows, anonymous: Name::default(), decisions: 0 }

@@ -220,9 +220,9 @@ impl Row<'_> {
     /// A row may leave out empty cells at its end, but one that overruns has slipped.
     fn is_aligned(&self) -> Result<(), String> {
         let width = self.header.cells.len();
-        if self.cells.iter().any(|cell| {
-            cell.matches('\n').count() > 2 && cell.contains(char::from(self.header.separator))
-        }) {
+        let separator = char::from(self.header.separator);
+        let is_row = |line: &str| line.matches(separator).count() + 1 >= width;
+        if self.cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
             return Err("a quotation mark is opened and takes in the rows below".into());
         }
         if self.cells.iter().skip(width).any(|cell| !cell.is_empty()) {

@@ -1,6 +1,7 @@
 //! The benchmarks, one module each. All of them print through [`report`].
 
 mod limiter;
+mod packing;
 mod report;
 mod scheduler;
 mod startup;
@@ -11,6 +12,8 @@ use anyhow::Result;
 pub enum Bench {
     /// What the limiter adds to a call, beside any other limiter
     Limiter(limiter::Args),
+    /// How well and how fast pods are packed, beside FGD
+    Packing(packing::Args),
     /// How fast pods are placed, beside kube-scheduler, and in how much memory
     Scheduler(scheduler::Args),
     /// What `kerf run` adds to the start of a command
@@ -21,6 +24,7 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Limiter(args) => limiter::run(&args),
+            Self::Packing(args) => packing::run(&args),
             Self::Scheduler(args) => scheduler::run(&args),
             Self::Startup(args) => startup::run(&args),
         }

@@ -195,7 +195,7 @@ impl Nodes {
             CardState { card: card.clone(), closed, outside: *outside }
         };
         let cards = self.reports.get(node)?.cards.iter().map(state).collect();
-        Some(Gpus { cards, withdrawn: self.withdrawn(node) })
+        Some(Gpus { cards, withdrawn: self.withdrawn(node), ceded: false })
     }
 }
 

@@ -3,7 +3,9 @@
 mod agent;
 mod connection;
 mod controller;
+mod output;
 mod probe;
+mod replay;
 mod run;
 mod simulate;
 mod watch;
@@ -34,6 +36,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Say why a pod waits, node by node, or where it was placed
     Why(why::Args),
+    /// Try a packing policy on a recorded trace of nodes and pods
+    Replay(replay::Args),
     /// Admit and place a cluster's GPU pods (the chart runs this)
     Controller(controller::Args),
 }
@@ -47,6 +51,7 @@ impl Cli {
             Command::Simulate(args) => args.run(),
             Command::Probe(args) => args.run(),
             Command::Watch(args) => args.run(),
+            Command::Replay(args) => args.run(),
             Command::Why(args) => args.run(),
             Command::Controller(args) => args.run(),
         }

@@ -134,6 +134,9 @@ impl<'a> Survey<'a> {
         if cluster.foreign.contains(&id) {
             return match is_plain(&shape.request) {
                 true => refusal.map(|refusal| Obstacle::Constraint { refusal, cards_fit: false }),
+                false if node.withdrawn().is_some() => {
+                    Some(Obstacle::Withdrawn { has_room: false })
+                }
                 false => Some(Obstacle::Foreign),
             };
         }

@@ -1,0 +1,30 @@
+//! The `-o` flag of the commands that report.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+impl Output {
+    /// Prints a report. A reader that has had enough, such as `head`, is no failure.
+    pub fn print(self, report: &(impl Display + Serialize)) -> Result<ExitCode> {
+        let text = match self {
+            Self::Text => report.to_string(),
+            Self::Json => serde_json::to_string_pretty(report)? + "\n",
+        };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The cluster, driven as the controller drives it.
+
+mod accounting;
+mod cards;
+mod explanations;
+mod fixtures;
+mod placeholders;
+mod preemption;
+mod properties;
