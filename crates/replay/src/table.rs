@@ -104,7 +104,7 @@ pub(crate) fn read<T>(
     while problems.len() < MOST_PROBLEMS
         && reader.read_record(&mut cells).map_err(|error| unusable(error.to_string()))?
     {
-        let is_note = cells[0].starts_with('#') && cells.iter().skip(1).all(str::is_empty);
+        let is_note = cells[0].starts_with(['#', '`']) && cells.iter().skip(1).all(str::is_empty);
         if is_note || cells.iter().all(str::is_empty) || cells == header.cells {
             continue;
         }

@@ -94,8 +94,9 @@ pub struct Lifetime {
 impl Trace {
     /// Reads both files. The pods' times are read, and needed, only if `timed`.
     pub fn read(nodes: &Path, pods: &Path, timed: bool) -> Result<Self, TraceError> {
-        let mut names = HashSet::new();
+        let (mut names, mut of_nodes, mut of_pods) = (HashSet::new(), Sum(0), Sum(0));
         let nodes = table::read(nodes, &NODES, |row| {
+            of_nodes.add(row, "sn")?;
             let node = NodeRow::parse(row)?;
             match names.insert(node.name.clone()) {
                 true => Ok(node),
@@ -115,12 +116,32 @@ impl Trace {
             ..PODS
         };
         let layout = if timed { &TIMED } else { &PODS };
-        Ok(Self { nodes, pods: table::read(pods, layout, |row| PodRow::parse(row, timed))? })
+        let pods = table::read(pods, layout, |row| {
+            of_pods.add(row, "name")?;
+            PodRow::parse(row, timed)
+        })?;
+        Ok(Self { nodes, pods })
     }
 
     /// All cards, in thousandths.
     pub(crate) fn capacity(&self) -> u64 {
         self.nodes.iter().map(|node| u64::from(node.cards * CARD)).sum()
+    }
+}
+
+/// The CPU of the rows so far, by which a spreadsheet's total is told from one more node or pod.
+struct Sum(u64);
+
+impl Sum {
+    fn add(&mut self, row: &Row, name_column: &str) -> Result<(), String> {
+        let name = row.name(name_column)?.to_lowercase();
+        let millicores = row.number("cpu_milli", MOST_MILLICORES)?;
+        let labels = ["total", "totals", "grand total", "subtotal", "sum"];
+        if millicores == self.0 && labels.contains(&name.trim_end_matches(':')) {
+            return Err("it is the total of the rows above".into());
+        }
+        self.0 += millicores;
+        Ok(())
     }
 }
 

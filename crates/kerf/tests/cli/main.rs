@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "the helpers of tests fail as tests do")]
 
 mod machine;
+mod replay;
 mod run_accounts;
 mod run_command;
 mod run_lifetime;

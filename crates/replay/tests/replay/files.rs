@@ -89,6 +89,12 @@ fn a_node_listed_twice_and_a_timed_replay_without_times_are_refused() {
 }
 
 #[test]
+fn a_row_of_totals_is_not_taken_for_a_node() {
+    let error = read(format!("{NODES}Total,208000,1376256,18,\n"), PODS, false).unwrap_err();
+    assert!(error.to_string().ends_with("line 6: it is the total of the rows above"), "{error}");
+}
+
+#[test]
 fn a_file_past_the_size_limit_is_refused_unread() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("huge.csv");
