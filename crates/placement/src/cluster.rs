@@ -117,9 +117,12 @@ impl Cluster {
     /// Holds the room that a preemption frees, against all pods of the same or a lower priority.
     pub fn nominate(&mut self, pod: &Pod, preemption: &Preemption) {
         let node = &preemption.placement.node;
-        let earlier = self.node_id(node).and_then(|id| self.node(id).tenant(&pod.id));
-        let mut awaits = earlier.and_then(|tenant| tenant.awaits.clone()).unwrap_or_default();
-        awaits.extend(preemption.victims.iter().map(|victim| victim.id.clone()));
+        let mut awaits: Vec<GrantId> = preemption.victims.iter().map(|v| v.id.clone()).collect();
+        // Those already leaving are counted on too, and will linger in the book like any victim.
+        if let Some(node) = self.node_id(node).map(|id| self.node(id)) {
+            let tenants = node.tenants.iter().zip(node.leaving(i32::MIN, &[]));
+            awaits.extend(tenants.filter(|(_, leaves)| *leaves).map(|(t, _)| t.id.clone()));
+        }
         self.remove_pod(&pod.id);
         let id = self.slot(node);
         self.house(id, pod.resident(&preemption.placement), Some(awaits));

@@ -100,7 +100,13 @@ fn a_restarted_controller_waits_for_terminating_pods_and_evicts_no_others() {
     let mut leaving = put(&mut cluster, "n1", 0, slice("leaves", 24));
     Arc::make_mut(&mut leaving.footprint).terminating = true;
     cluster.set_pod("n1", leaving);
-    assert_eq!(victims(&mut cluster, &slice("p", 20).ranked(9), &[]).unwrap(), "");
+    cluster.set_book("n1", vec![booked("leaves", "n1/0", 24)]);
+    let pod = slice("p", 20).ranked(9);
+    let preemption = cluster.preempt(&pod, &[]).unwrap();
+    assert_eq!(preemption.victims, []);
+    cluster.nominate(&pod, &preemption);
+    cluster.remove_pod(&GrantId::new("leaves"));
+    assert_eq!(victims(&mut cluster, &pod, &[]).unwrap(), "");
 }
 
 #[test]
