@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! host --limits--> limiter --usage--> host
+//!                  limiter <--activity--> its neighbours
 //! ```
 //!
 //! This crate owns their names and formats. It does no I/O and uses nothing but `core`, because the
@@ -9,6 +10,7 @@
 
 #![no_std]
 
+pub mod activity;
 pub mod limits;
 pub mod paths;
 pub mod usage;

@@ -200,7 +200,7 @@ fn first_slots(count: u64) -> impl Iterator<Item = Slot> {
 }
 
 /// A UUID folded into the one word that can be claimed atomically. Never 0, which means free.
-fn key(card: CardUuid) -> u64 {
+pub(crate) fn key(card: CardUuid) -> u64 {
     let hash = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     card.0.iter().fold(0xcbf2_9ce4_8422_2325, hash).max(1)
 }

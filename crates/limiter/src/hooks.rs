@@ -11,6 +11,7 @@ use core::ptr;
 use kerf_cuda::driver::*;
 use kerf_cuda::nvml::*;
 
+use crate::compute::{end_context, reroute};
 use crate::driver::{Symbol, calls};
 use crate::launch::{self, configured_stream, first_stream};
 use crate::loader;
@@ -64,13 +65,14 @@ rules! { |call, explicit|
     | nvmlDeviceGetComputeRunningProcesses_v3: (device, count, list) =>
         report::nvml_processes(call, device, count, list);
 
-    cuCtxCreate: (created, .., device) => context::create(call, created, device);
-    cuCtxDestroy: (destroyed,) => context::destroy(call, destroyed);
+    cuCtxCreate: (created, .., device) => context::create(|| reroute(call), created, device);
+    cuCtxDestroy: (destroyed,) => context::destroy(|| end_context(call), destroyed);
     cuCtxSetLimit: (limit, value) => context::set_limit(call, limit, value);
     cuDevicePrimaryCtxRetain: (_, device) => context::retain_primary(call, device);
     cuGreenCtxCreate: (_, _, device, _) => context::retain_primary(call, device);
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxReset | cuGreenCtxDestroy: (_,) =>
-        context::release_primary(call);
+        context::release_primary(|| end_context(call));
+    cuCtxSetCurrent | cuCtxPushCurrent | cuCtxPopCurrent | cuStreamDestroy: (_,) => reroute(call);
 
     cuModuleLoad: (loaded, path) => module::load(call, Kind::Module, loaded, Image::in_file(path));
     cuModuleLoadData | cuModuleLoadDataEx | cuModuleLoadFatBinary: (loaded, image, ..) =>
@@ -127,7 +129,8 @@ rules! { |call, explicit|
     cuLaunchKernelEx: (config, ..) => launch::submit(explicit(configured_stream(config)), call);
     cuLaunchCooperativeKernelMultiDevice: (launches, count, _) =>
         launch::submit(explicit(first_stream(launches, count)), call);
-    cuGraphLaunch: (exec, stream) => launch::submit(explicit(stream), || graph::run(call, exec));
+    cuGraphLaunch: (exec, stream) =>
+        launch::submit_graph(explicit(stream), || graph::run(call, exec));
     cuLaunchGridAsync: (.., stream) => launch::submit(explicit(stream), call);
     cuLaunch | cuLaunchGrid: (..) => launch::submit(CU_STREAM_LEGACY, call);
 }

@@ -2,13 +2,37 @@
 
 use kerf_cuda::driver::{CUDA_LAUNCH_PARAMS, CUlaunchConfig, CUstream};
 
+use crate::compute::{self, Work};
 use crate::driver::{Call, Outcome};
 
-/// Every launch entry point comes here. `stream` is never 0: the hook has made it the legacy or the
+/// Every launch of a kernel comes here. `stream` is never 0: the hook has made it the legacy or the
 /// per-thread stream, whichever its caller meant.
+///
+/// # Safety
+///
+/// `call` launches on `stream`.
 #[inline]
-pub fn submit(_stream: CUstream, call: impl Call) -> Outcome {
-    call()
+pub unsafe fn submit(stream: CUstream, call: impl Call + Copy) -> Outcome {
+    // SAFETY: the caller's promise.
+    if compute::has_pass(stream) { call() } else { unsafe { admit(stream, Work::Kernel, call) } }
+}
+
+/// The same for a graph.
+///
+/// # Safety
+///
+/// `call` launches on `stream`.
+pub unsafe fn submit_graph(stream: CUstream, call: impl Call + Copy) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe { admit(stream, Work::Graph, call) }
+}
+
+/// Out of line, so that a launch with a pass does not gather its arguments for this.
+#[cold]
+#[inline(never)]
+unsafe fn admit(stream: CUstream, work: Work, call: impl Call + Copy) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe { compute::admit(stream, work, &mut move || { call }()) }
 }
 
 /// The stream of a `cuLaunchKernelEx`.

@@ -1,9 +1,9 @@
 //! The library that is preloaded into a workload and holds it to its limits.
 //!
 //! ```text
-//! program -> loader -> hooks -> memory, launch -> driver
-//!                                  |
-//!                               tenant <-> limits and usage files
+//! program -> loader -> hooks -> memory, launch -> compute -> driver
+//!                                  |                  |
+//!                               tenant <-> limits, usage and activity files
 //! ```
 //!
 //! It is a guest in someone else's process. So it has no constructor, thread, signal handler or
@@ -16,6 +16,7 @@
 #![cfg_attr(not(test), no_std)]
 #![allow(unsafe_code, reason = "it stands between two pieces of C, and makes system calls")]
 
+mod compute;
 mod driver;
 mod hooks;
 mod launch;

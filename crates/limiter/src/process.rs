@@ -3,10 +3,10 @@
 use core::mem;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::loader;
 use crate::memory::{self, Holdings};
 use crate::os::{Guard, Mutex};
 use crate::tenant::Tenant;
+use crate::{compute, loader};
 
 pub struct Process {
     pub tenant: Tenant,
@@ -47,5 +47,6 @@ unsafe extern "C" fn in_child() {
     unsafe {
         *PROCESS.adopt() = Process::new();
         memory::after_fork();
+        compute::after_fork();
     }
 }

@@ -1,4 +1,5 @@
 //! The formats, as a host writes and reads them.
 
+mod activity;
 mod limits;
 mod usage;

@@ -44,6 +44,35 @@ impl File {
         unsafe { syscall(Syscall::Open, args) }.map(Self)
     }
 
+    /// Opens a file of this directory.
+    pub fn open_inside(&self, name: &CStr) -> Result<Self, Errno> {
+        let args = [self.0, name.as_ptr() as usize, O_NONBLOCK_CLOEXEC];
+        // SAFETY: the name is terminated.
+        unsafe { syscall(Syscall::Openat, args) }.map(Self)
+    }
+
+    /// Visits the names in this directory, as far as they can be read.
+    pub fn for_each_name(&self, mut visit: impl FnMut(&CStr)) {
+        // In a `linux_dirent64`, the entry's length is at byte 16 and its name at byte 19.
+        const HEAD: usize = 19;
+        let mut buffer = [0_u8; 2048];
+        loop {
+            let args = [self.0, buffer.as_mut_ptr() as usize, buffer.len()];
+            // SAFETY: the buffer has that length.
+            let Ok(length @ 1..) = (unsafe { syscall(Syscall::Getdents64, args) }) else { return };
+            let mut entries = buffer.get(..length).unwrap_or_default();
+            while let Some((&[.., low, high, _], name)) = entries.split_first_chunk::<HEAD>() {
+                // SAFETY: the kernel terminates each name.
+                let name = unsafe { CStr::from_ptr(name.as_ptr().cast()) };
+                if !matches!(name.to_bytes(), b"." | b"..") {
+                    visit(name);
+                }
+                let length = usize::from(u16::from_le_bytes([low, high])).max(HEAD);
+                entries = entries.get(length..).unwrap_or_default();
+            }
+        }
+    }
+
     /// Reads once, which for a regular file gives all that fits.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Result<&'a [u8], Errno> {
         let args = [self.0, buffer.as_mut_ptr() as usize, buffer.len()];

@@ -36,6 +36,8 @@ enum Syscall {
     Fcntl = 72,
     Ftruncate = 77,
     Futex = 202,
+    Getdents64 = 217,
+    Openat = 257,
 }
 
 /// Why a system call failed.
@@ -85,11 +87,40 @@ unsafe fn syscall<const N: usize>(call: Syscall, args: [usize; N]) -> Result<usi
 /// Monotonic milliseconds, good to a scheduler tick. Reading them makes no system call.
 #[inline]
 pub fn coarse_millis() -> u64 {
+    coarse_nanos() / 1_000_000
+}
+
+/// The same in nanoseconds. It is never ahead of [`nanos`].
+#[inline]
+pub fn coarse_nanos() -> u64 {
     const CLOCK_MONOTONIC_COARSE: i32 = 6;
+    read_clock(CLOCK_MONOTONIC_COARSE)
+}
+
+/// Monotonic nanoseconds.
+#[inline]
+pub fn nanos() -> u64 {
+    const CLOCK_MONOTONIC: i32 = 1;
+    read_clock(CLOCK_MONOTONIC)
+}
+
+#[inline]
+fn read_clock(clock: i32) -> u64 {
     let mut time = [0; 2];
     // SAFETY: `time` is laid out as a `timespec`.
-    unsafe { clock_gettime(CLOCK_MONOTONIC_COARSE, &raw mut time) };
-    time[0] * 1000 + time[1] / 1_000_000
+    unsafe { clock_gettime(clock, &raw mut time) };
+    time[0] * 1_000_000_000 + time[1]
+}
+
+/// A number that no other running thread of the process has.
+#[inline]
+pub fn thread() -> usize {
+    let thread;
+    // SAFETY: on x86-64 a thread's control block starts with its own address.
+    unsafe {
+        asm!("mov {}, fs:0", out(reg) thread, options(nostack, pure, readonly, preserves_flags))
+    };
+    thread
 }
 
 /// Sleeps for less than a second. A signal cuts it short.

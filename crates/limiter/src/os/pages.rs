@@ -25,6 +25,8 @@ unsafe impl Zeroable for u8 {}
 unsafe impl Zeroable for *mut c_void {}
 // SAFETY: it is made of atomic integers.
 unsafe impl Zeroable for kerf_ledger::usage::Table {}
+// SAFETY: so is this.
+unsafe impl Zeroable for kerf_ledger::activity::Board {}
 
 /// A slice in a mapping of its own.
 pub struct Pages<T> {

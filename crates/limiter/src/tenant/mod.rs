@@ -5,11 +5,12 @@ mod refusal;
 mod usage_file;
 
 use kerf_ledger::CardUuid;
-use kerf_ledger::limits::{CardLimits, PICKUP_MILLIS};
+use kerf_ledger::limits::{CardLimits, Limits, PICKUP_MILLIS};
 use kerf_ledger::usage::Column;
 
 use crate::os;
 use limits_file::LimitsFile;
+pub use limits_file::Path;
 pub use refusal::Refusal;
 use usage_file::UsageFile;
 
@@ -65,6 +66,16 @@ impl Tenant {
             account.uuid = Some(uuid);
             self.refresh();
         }
+    }
+
+    pub fn limits(&mut self) -> Option<&Limits> {
+        self.freshen();
+        self.limits.get()
+    }
+
+    /// A path in the tenant's directory, which is known once there are limits.
+    pub fn path(&self, relative: &str) -> Path {
+        self.limits.path(relative)
     }
 
     pub fn grant(&mut self, device: usize) -> Option<CardLimits> {

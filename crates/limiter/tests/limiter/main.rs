@@ -4,6 +4,7 @@
 
 mod artifact;
 mod clients;
+mod compute;
 mod damage;
 mod families;
 mod headers;

@@ -1,6 +1,6 @@
 /* A driver that is everything the simulator is not: its symbols have versions and only an old hash
- * table, cuGetProcAddress hands out addresses that it does not export, it lacks newer entry points,
- * it works after a fork, and it takes no time. It never runs out of memory. */
+ * table, cuGetProcAddress hands out addresses that it does not export, it lacks newer entry points
+ * and events, it works after a fork, and it takes no time. It never runs out of memory. */
 #include <stddef.h>
 #include <string.h>
 
@@ -21,6 +21,11 @@ int cuCtxGetDevice(int *device) { return *device = 0; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { return !(*free = *total = 80UL << 30); }
 int cuMemFree_v2(unsigned long) { return 0; }
 int cuMemAlloc_v2(unsigned long *address, size_t bytes) { return allocate(address, bytes); }
+int cuModuleLoadData(void **module, const void *) { return !(*module = &context); }
+int cuModuleGetFunction(void **function, void *, const char *) { return !(*function = &context); }
+int cuStreamIsCapturing(void *, int *status) { return *status = 0; }
+int cuLaunchKernel(void) { return 0; }
+int cuCtxSynchronize(void) { return 0; }
 
 int cuGetProcAddress(const char *name, void **function, int, unsigned long) {
     *function = strcmp(name, "cuMemAlloc") == 0 ? (void *)allocate : NULL;
