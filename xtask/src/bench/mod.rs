@@ -4,6 +4,7 @@ mod limiter;
 mod packing;
 mod report;
 mod scheduler;
+mod shares;
 mod startup;
 
 use anyhow::Result;
@@ -16,6 +17,8 @@ pub enum Bench {
     Packing(packing::Args),
     /// How fast pods are placed, beside kube-scheduler, and in how much memory
     Scheduler(scheduler::Args),
+    /// How exactly tenants get their shares and limits of a simulated card
+    Shares(shares::Args),
     /// What `kerf run` adds to the start of a command
     Startup(startup::Args),
 }
@@ -26,6 +29,7 @@ impl Bench {
             Self::Limiter(args) => limiter::run(&args),
             Self::Packing(args) => packing::run(&args),
             Self::Scheduler(args) => scheduler::run(&args),
+            Self::Shares(args) => shares::run(&args),
             Self::Startup(args) => startup::run(&args),
         }
     }

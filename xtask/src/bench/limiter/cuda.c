@@ -26,4 +26,5 @@ ENTRY(cuDeviceGetAttribute, (int *value, int which), *value = which == 16 ? 108 
 ENTRY(cuDevicePrimaryCtxRetain, (void **found), *found = &context; context_is_active++)
 ENTRY(cuDevicePrimaryCtxRelease_v2, (void), context_is_active--)
 ENTRY(cuCtxGetCurrent, (void **found), *found = &context)
+ENTRY(cuEventCreate, (void **event), *event = &context)
 ENTRY(cuCtxGetDevice, (int *device), *device = 0)
