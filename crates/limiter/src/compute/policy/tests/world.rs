@@ -179,7 +179,7 @@ impl World {
         };
         while let Some((wakes, process)) = next(self) {
             self.now = wakes;
-            let late = self.hiccup > 0 && mix(wakes) % 500 == 0;
+            let late = self.hiccup > 0 && mix(wakes).is_multiple_of(500);
             let delay = if late { mix(wakes + 1) % self.hiccup } else { 0 };
             self.processes[process].wakes = self.step(process) + delay;
         }
