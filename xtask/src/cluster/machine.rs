@@ -183,11 +183,13 @@ impl Machine<'_> {
         command
     }
 
-    fn environment(self) -> [(&'static str, OsString); 3] {
+    fn environment(self) -> [(&'static str, OsString); 4] {
         let [bin, sbin] = ["bin", "sbin"].map(|name| self.cluster.path(name));
         [
             ("PATH", format!("{}:{}:{}", bin.display(), sbin.display(), system::PATH).into()),
             ("KERF_CLUSTER", self.cluster.place.directory().into()),
+            // Old kubelets would look for cloud credentials, though they have no route to any.
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
             ("KUBECACHEDIR", self.cluster.path("home/kubectl").into()),
         ]
     }

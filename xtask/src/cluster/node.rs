@@ -117,9 +117,6 @@ fn kubelet_settings(node: Machine) -> Value {
         "protectKernelDefaults": true,
         "oomScoreAdj": 0,
         "maxOpenFiles": getrlimit(Resource::Nofile).maximum,
-        // A change in what a node offers shows in 2 s and not 10, and tests wait for many.
-        "nodeStatusUpdateFrequency": "2s",
-        "nodeStatusReportFrequency": "5m",
         // An image that was collected could never be pulled again.
         "imageGCHighThresholdPercent": 100,
     });
