@@ -29,3 +29,15 @@ fn a_bad_request_is_refused_when_it_is_applied() {
         assert_mentions(&refusal, &["kerf.dev/memory", "10Gi"]);
     });
 }
+
+#[test]
+fn an_init_container_has_a_slice_of_its_own() {
+    scenario(|t| {
+        let mut pod = slice("turns", "10Gi");
+        pod["spec"]["initContainers"] =
+            json!([init_container("init", json!({"kerf.dev/memory": "12Gi"}))]);
+        t.apply(&pod);
+        t.report_of("turns", "init").assert_held_to(12 * GI);
+        t.report("turns").assert_held_to(10 * GI);
+    });
+}

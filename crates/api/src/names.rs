@@ -26,6 +26,8 @@ pub mod annotation {
     pub const GRANT: &str = "kerf.dev/grant";
     /// The percent of each card's time that the pod's slices never exceed.
     pub const COMPUTE_LIMIT: &str = "kerf.dev/compute-limit";
+    /// Where the webhook keeps init containers' sizes on clusters whose kubelets would refuse them.
+    pub const INIT_SIZES: &str = "kerf.dev/init-sizes";
     /// The card models that will do.
     pub const MODELS: &str = "kerf.dev/models";
 }

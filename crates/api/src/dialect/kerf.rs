@@ -4,7 +4,7 @@ use kerf_model::{Ask, Bytes, ComputeAsk, MemoryAsk, Model, Percent, Request, Sli
 
 use super::settings::{Annotations, Invalid, Resources, Warnings};
 use crate::names::{
-    annotation::{COMPUTE_LIMIT, GRANT, MODELS},
+    annotation::{COMPUTE_LIMIT, GRANT, INIT_SIZES, MODELS},
     label,
     resource::{CARDS, COMPUTE, MEMORY, SLICE},
 };
@@ -18,7 +18,7 @@ pub(super) fn read_annotations(
 ) -> Result<Option<Percent>, Invalid> {
     for key in annotations.keys_under(PREFIX) {
         let problem = match key {
-            COMPUTE_LIMIT | MODELS | GRANT => continue,
+            COMPUTE_LIMIT | MODELS | GRANT | INIT_SIZES => continue,
             MEMORY | COMPUTE => {
                 "this is a resource; move it to the container's resources.limits".into()
             }

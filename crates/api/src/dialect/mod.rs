@@ -4,6 +4,7 @@
 //! pod gives the same request before and after [`rewrite`].
 
 mod hami;
+mod init_sizes;
 mod kerf;
 mod rewrite;
 mod settings;
@@ -18,7 +19,8 @@ use kerf_model::{Ask, Bytes, ContainerRequest, MemoryAsk, Request, Slice};
 use self::settings::{Annotations, Resources, Warnings, containers};
 pub use self::{
     hami::{QUOTA_COMPUTE, QUOTA_MEMORY_MIB, cordoned_cards},
-    rewrite::{rewrite, round_sizes},
+    init_sizes::hide_init_sizes,
+    rewrite::{follow_limits, rewrite, round_sizes},
     settings::Invalid,
 };
 use crate::names::{label, resource};
@@ -49,6 +51,7 @@ pub fn read(pod: &Pod) -> Result<Reading, Invalid> {
 /// Reads a pod or a pod template.
 pub fn read_parts(metadata: &ObjectMeta, spec: &PodSpec) -> Result<Reading, Invalid> {
     let annotations = Annotations::of(metadata);
+    let spec = &*init_sizes::restored(annotations, spec)?;
     let mut warnings = Warnings::default();
     let mut request = Request::default();
     let compute_limit = kerf::read_annotations(annotations, &mut request)?;

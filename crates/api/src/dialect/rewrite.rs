@@ -52,6 +52,17 @@ pub fn round_sizes(spec: &mut PodSpec) {
     }
 }
 
+/// Makes each size's request follow its limit. Applying a manifest again restates only the limits,
+/// beside requests that were rewritten.
+pub fn follow_limits(spec: &mut PodSpec) {
+    for resources in containers(spec).filter_map(|container| container.resources.as_mut()) {
+        let limits = resources.limits.iter().flatten();
+        for (name, value) in limits.filter(|(name, _)| describes_slice(name)) {
+            resources.requests.get_or_insert_default().insert(name.clone(), value.clone());
+        }
+    }
+}
+
 fn containers(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
     spec.init_containers.iter_mut().flatten().chain(&mut spec.containers)
 }

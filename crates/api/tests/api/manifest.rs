@@ -24,6 +24,8 @@ pub fn read(pod: &Pod) -> Reading {
     let mut rewritten = pod.clone();
     dialect::rewrite(rewritten.spec.as_mut().unwrap(), &request);
     assert_eq!(dialect::read(&rewritten).unwrap().request, reading.request);
+    dialect::hide_init_sizes(&mut rewritten.metadata, rewritten.spec.as_mut().unwrap());
+    assert_eq!(dialect::read(&rewritten).unwrap().request, reading.request);
     assert!(dialect::is_rewritten(rewritten.spec.as_ref().unwrap(), &request));
     reading
 }

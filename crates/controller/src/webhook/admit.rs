@@ -1,15 +1,37 @@
 //! What becomes of a pod, or a pod template, on its way in.
 
-use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Toleration};
+use k8s_openapi::{
+    api::core::v1::{PodSpec, PodTemplateSpec, Toleration},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use kerf_api::{
     dialect::{self, Invalid},
     names::{SCHEDULER, annotation, label, resource},
 };
+use kerf_model::Request;
 
 use super::runtime_class;
 
+/// What a rewrite depends on, beside the pod.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// Whether GPU pods lose the RuntimeClass `nvidia`.
+    pub runtime_class: bool,
+    /// Whether a node may run a kubelet from before 1.31.
+    pub old_kubelets: bool,
+}
+
+impl Rules {
+    /// For a cluster whose API server has this minor version, such as `30` or `30+`. Kubelets may be
+    /// three releases behind it.
+    pub fn new(runtime_class: bool, minor: &str) -> Self {
+        let minor = minor.trim_end_matches('+').parse::<u32>();
+        Self { runtime_class, old_kubelets: !minor.is_ok_and(|minor| minor >= 34) }
+    }
+}
+
 /// Takes over a new pod if it asks for a GPU. Returns the warnings for whoever created it.
-pub fn pod(pod: &mut PodTemplateSpec, runtime_class: bool) -> Result<Vec<String>, Invalid> {
+pub fn pod(pod: &mut PodTemplateSpec, rules: Rules) -> Result<Vec<String>, Invalid> {
     let (metadata, Some(spec)) = (pod.metadata.get_or_insert_default(), &mut pod.spec) else {
         return Ok(Vec::new());
     };
@@ -18,7 +40,7 @@ pub fn pod(pod: &mut PodTemplateSpec, runtime_class: bool) -> Result<Vec<String>
         dialect::rewrite(spec, &Default::default());
         return Ok(reading.warnings);
     };
-    take_over(spec, &request, runtime_class);
+    take_over(metadata, spec, &request, rules);
     metadata.labels.get_or_insert_default().insert(label::MANAGED.into(), "true".into());
     // A manifest exported from a running pod carries that pod's grant.
     if let Some(annotations) = &mut metadata.annotations {
@@ -29,13 +51,16 @@ pub fn pod(pod: &mut PodTemplateSpec, runtime_class: bool) -> Result<Vec<String>
 
 /// Rewrites a pod that was taken over once more, so that applying its manifest again changes
 /// nothing. Whatever else differs is for the API server to judge.
-pub fn pod_update(pod: &mut PodTemplateSpec, old: &PodTemplateSpec, runtime_class: bool) {
-    if let (Some(metadata), Some(spec)) = (&pod.metadata, &mut pod.spec)
-        && Some(&*spec) != old.spec.as_ref()
-        && let Ok(reading) = dialect::read_parts(metadata, spec)
+pub fn pod_update(pod: &mut PodTemplateSpec, old: &PodTemplateSpec, rules: Rules) {
+    let (Some(metadata), Some(spec)) = (&mut pod.metadata, &mut pod.spec) else { return };
+    if Some(&*spec) == old.spec.as_ref() {
+        return;
+    }
+    dialect::follow_limits(spec);
+    if let Ok(reading) = dialect::read_parts(metadata, spec)
         && let Some(request) = reading.request
     {
-        take_over(spec, &request, runtime_class);
+        take_over(metadata, spec, &request, rules);
     }
 }
 
@@ -51,10 +76,13 @@ pub fn template(template: &mut PodTemplateSpec) -> Result<Vec<String>, Invalid> 
     Ok(reading.warnings)
 }
 
-fn take_over(spec: &mut PodSpec, request: &kerf_model::Request, runtime_class: bool) {
+fn take_over(metadata: &mut ObjectMeta, spec: &mut PodSpec, request: &Request, rules: Rules) {
     dialect::rewrite(spec, request);
+    if rules.old_kubelets {
+        dialect::hide_init_sizes(metadata, spec);
+    }
     spec.scheduler_name = Some(SCHEDULER.into());
-    if runtime_class && spec.runtime_class_name.as_deref() == Some(runtime_class::NAME) {
+    if rules.runtime_class && spec.runtime_class_name.as_deref() == Some(runtime_class::NAME) {
         spec.runtime_class_name = None;
         // The API server refuses an overhead that no RuntimeClass accounts for.
         spec.overhead = None;

@@ -53,8 +53,9 @@ pub async fn serve(client: Client, settings: Settings) -> Result<Infallible, Err
     let listener = server::listen(settings.port, Arc::clone(&identity))
         .await
         .map_err(|source| Error::Listen { port: settings.port, source })?;
+    let rules = Arc::default();
     tokio::select! {
-        never = server::run(listener, Arc::clone(&identity), settings.runtime_class) => Ok(never),
-        never = renewal::run(client, &settings, &identity) => Ok(never),
+        never = server::run(listener, Arc::clone(&rules)) => Ok(never),
+        never = renewal::run(client, &settings, &identity, &rules) => Ok(never),
     }
 }

@@ -3,6 +3,7 @@
 
 use std::{
     convert::Infallible,
+    sync::OnceLock,
     time::{Duration, SystemTime},
 };
 
@@ -19,6 +20,7 @@ use serde_json::json;
 
 use super::{
     CONFIGURATION, SERVICE, Settings,
+    admit::Rules,
     certificate::{self, Certificates},
     runtime_class,
     server::Identity,
@@ -42,7 +44,12 @@ enum Error {
     Trust(#[source] kube::Error),
 }
 
-pub async fn run(client: Client, settings: &Settings, identity: &Identity) -> Infallible {
+pub async fn run(
+    client: Client,
+    settings: &Settings,
+    identity: &Identity,
+    rules: &OnceLock<Rules>,
+) -> Infallible {
     let mut runtime_class_due = settings.runtime_class;
     let mut complaint = None;
     loop {
@@ -52,7 +59,11 @@ pub async fn run(client: Client, settings: &Settings, identity: &Identity) -> In
                 if runtime_class_due {
                     runtime_class_due = !runtime_class::ensure(&client, owner).await;
                 }
-                identity.mark_trusted();
+                if rules.get().is_none() {
+                    // A version that cannot be read counts as old, which is safe on any cluster.
+                    let version = client.apiserver_version().await.unwrap_or_default();
+                    rules.get_or_init(|| Rules::new(settings.runtime_class, &version.minor));
+                }
                 tokio::time::sleep(PERIOD).await;
             }
             Err(error) => {

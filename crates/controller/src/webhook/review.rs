@@ -9,13 +9,13 @@ use kube::core::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::admit;
+use super::admit::{self, Rules};
 
 /// The API server cuts a response's warnings short beyond this many characters in all.
 const MAX_WARNING_CHARS: usize = 4096;
 
 /// The answer to one request.
-pub fn answer(request: &AdmissionRequest<DynamicObject>, runtime_class: bool) -> AdmissionResponse {
+pub fn answer(request: &AdmissionRequest<DynamicObject>, rules: Rules) -> AdmissionResponse {
     let mut response = AdmissionResponse::from(request);
     let place = match request.kind.kind.as_str() {
         "Pod" => "",
@@ -29,9 +29,9 @@ pub fn answer(request: &AdmissionRequest<DynamicObject>, runtime_class: bool) ->
     let old = request.old_object.as_ref().and_then(|object| pod_at(object, place));
     let mut after = before.clone();
     let verdict = match (place, old) {
-        ("", None) => admit::pod(&mut after, runtime_class),
+        ("", None) => admit::pod(&mut after, rules),
         ("", Some(old)) => {
-            admit::pod_update(&mut after, &old, runtime_class);
+            admit::pod_update(&mut after, &old, rules);
             Ok(Vec::new())
         }
         // A workload from before Kerf was installed can still be scaled or deleted.
@@ -103,7 +103,7 @@ mod tests {
             "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
             "object": object, "oldObject": old,
         }));
-        let response = answer(&request.unwrap(), true);
+        let response = answer(&request.unwrap(), Rules::new(true, "30+"));
         if let Ok(bytes) = Vec::<u8>::deserialize(&json!(response)["patch"]) {
             json_patch::patch(&mut object, &serde_json::from_slice::<Patch>(&bytes).unwrap())
                 .unwrap();
@@ -154,7 +154,23 @@ mod tests {
         let manifest = pod(json!({"nvidia.com/gpu": "1", "nvidia.com/gpumem": "4Gi"}));
         let stored = review("Pod", manifest.clone(), None).object;
         assert_eq!(review("Pod", stored.clone(), None).object, stored);
-        assert_eq!(review("Pod", manifest, Some(&stored)).object["spec"], stored["spec"]);
+        let mut merged = stored.clone();
+        json_patch::merge(
+            &mut merged["spec"]["containers"][0]["resources"]["limits"],
+            &manifest["spec"]["containers"][0]["resources"]["limits"],
+        );
+        assert_eq!(review("Pod", merged, Some(&stored)).object["spec"], stored["spec"]);
+    }
+
+    #[test]
+    fn an_old_kubelet_is_shown_no_size_in_an_init_container() {
+        let mut manifest = pod(json!({"nvidia.com/gpu": "2", "kerf.dev/memory": "4Gi"}));
+        manifest["spec"]["initContainers"] = manifest["spec"]["containers"].take();
+        manifest["spec"]["containers"] = json!([{"name": "app"}]);
+        let stored = review("Pod", manifest, None).object;
+        let limits = &stored["spec"]["initContainers"][0]["resources"]["limits"];
+        assert_eq!(*limits, json!({"kerf.dev/slice": "1"}));
+        assert_eq!(review("Pod", stored.clone(), None).object, stored);
     }
 
     #[test]

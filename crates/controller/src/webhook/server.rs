@@ -4,16 +4,13 @@ use std::{
     convert::Infallible,
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{
-        Arc, PoisonError, RwLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock, PoisonError, RwLock},
     time::Duration,
 };
 
 use axum::{
     Json, Router,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, State},
     http::StatusCode,
     routing::{get, post},
 };
@@ -34,6 +31,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
     SERVICE,
+    admit::Rules,
     certificate::{self, Certificate},
     review,
 };
@@ -44,38 +42,23 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The certificate that new connections are shown.
 #[derive(Debug)]
-pub struct Identity {
-    key: RwLock<Arc<CertifiedKey>>,
-    trusted: AtomicBool,
-}
+pub struct Identity(RwLock<Arc<CertifiedKey>>);
 
 impl Identity {
     /// One that nobody trusts, which is enough for the kubelet's probes while the API server is away.
     pub fn untrusted() -> Result<Self, certificate::Error> {
         let key = Certificate::issue(SERVICE, Duration::ZERO)?.load()?;
-        Ok(Self { key: RwLock::new(key), trusted: AtomicBool::new(false) })
+        Ok(Self(RwLock::new(key)))
     }
 
     pub fn serve(&self, key: Arc<CertifiedKey>) {
-        *self.key.write().unwrap_or_else(PoisonError::into_inner) = key;
-    }
-
-    pub fn mark_trusted(&self) {
-        self.trusted.store(true, Ordering::Relaxed);
-    }
-
-    fn readiness(&self) -> (StatusCode, &'static str) {
-        if self.trusted.load(Ordering::Relaxed) {
-            (StatusCode::OK, "ok")
-        } else {
-            (StatusCode::SERVICE_UNAVAILABLE, "the certificate is not yet published; see the log")
-        }
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = key;
     }
 }
 
 impl ResolvesServerCert for Identity {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(Arc::clone(&self.key.read().unwrap_or_else(PoisonError::into_inner)))
+        Some(Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
@@ -125,16 +108,31 @@ impl axum::serve::Listener for Listener {
     }
 }
 
-pub async fn run(listener: Listener, identity: Arc<Identity>, runtime_class: bool) -> Infallible {
-    let admit = move |Json(review): Json<AdmissionReview<DynamicObject>>| async move {
-        let response = review.try_into().map(|request| review::answer(&request, runtime_class));
-        Json(response.unwrap_or_else(AdmissionResponse::invalid).into_review())
-    };
+/// Is ready once `rules` is set, which happens when the API server trusts the certificate.
+pub async fn run(listener: Listener, rules: Arc<OnceLock<Rules>>) -> Infallible {
     let routes = Router::new()
         .route("/admit", post(admit))
         .route("/healthz", get(async || "ok"))
-        .route("/readyz", get(move || async move { identity.readiness() }))
-        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
+        .route("/readyz", get(async |State(rules): Shared| ready(&rules).map(|_| "ok")))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .with_state(rules);
     let ended = axum::serve(listener, routes).await;
     unreachable!("axum serves for ever, but ended with {ended:?}")
+}
+
+type Shared = State<Arc<OnceLock<Rules>>>;
+type NotReady = (StatusCode, &'static str);
+
+fn ready(rules: &OnceLock<Rules>) -> Result<Rules, NotReady> {
+    let why = "the certificate is not yet published; see the log";
+    rules.get().copied().ok_or((StatusCode::SERVICE_UNAVAILABLE, why))
+}
+
+async fn admit(
+    State(rules): Shared,
+    Json(review): Json<AdmissionReview<DynamicObject>>,
+) -> Result<Json<AdmissionReview<DynamicObject>>, NotReady> {
+    let rules = ready(&rules)?;
+    let response = review.try_into().map(|request| review::answer(&request, rules));
+    Ok(Json(response.unwrap_or_else(AdmissionResponse::invalid).into_review()))
 }
