@@ -147,12 +147,11 @@ fn read_ask(annotations: Annotations, warnings: &mut Warnings) -> Result<Ask, In
         return Ok(Ask::Whole);
     }
     let memory = match (vram_request, vram_limit) {
-        (Some(request), Some(limit)) if request > limit => {
-            return Err(annotations.invalid(VRAM_REQUEST, format!("it is above {VRAM_LIMIT}")));
-        }
-        (Some(request), Some(limit)) if request < limit => {
-            warnings
-                .add(VRAM_REQUEST, format!("Kerf never overbooks, so it books the limit, {limit}"));
+        (Some(request), Some(limit)) if request != limit => {
+            warnings.add(
+                VRAM_REQUEST,
+                format!("a slice has one size, so Kerf books the limit, {limit}"),
+            );
             MemoryAsk::Exactly(limit)
         }
         (Some(bytes), _) | (_, Some(bytes)) => MemoryAsk::Exactly(bytes),
@@ -204,15 +203,14 @@ fn read_compute(
     let (request, limit) = (speed(TFLOPS_REQUEST)?, speed(TFLOPS_LIMIT)?);
     let request = request.or(part(PERCENT_REQUEST, request.or(limit).is_some())?);
     let limit = limit.or(part(PERCENT_LIMIT, limit.is_some())?).filter(|&limit| limit != none);
-    match (request, limit) {
-        (Some(ComputeAsk::Speed(request)), Some(ComputeAsk::Speed(limit))) if request > limit => {
-            Err(annotations.invalid(TFLOPS_REQUEST, format!("it is above {TFLOPS_LIMIT}")))
-        }
-        (Some(ComputeAsk::Part(request)), Some(ComputeAsk::Part(limit))) if request > limit => {
-            Err(annotations.invalid(PERCENT_REQUEST, format!("it is above {PERCENT_LIMIT}")))
-        }
-        _ => Ok((request.or(limit), limit)),
-    }
+    let excessive = match (request, limit) {
+        (Some(ComputeAsk::Speed(r)), Some(ComputeAsk::Speed(l))) if r > l => TFLOPS_REQUEST,
+        (Some(ComputeAsk::Part(r)), Some(ComputeAsk::Part(l))) if r > l => PERCENT_REQUEST,
+        _ => return Ok((request.or(limit), limit)),
+    };
+    // TensorFusion's own quick start has this, and there too the limit is what the pod gets.
+    warnings.add(excessive, "it is above the limit, so the limit is what is guaranteed");
+    Ok((limit, limit))
 }
 
 /// TensorFusion has its own short names, which differ from NVIDIA's in two ways.

@@ -32,6 +32,7 @@ fn annotations_mean_what_tensorfusion_documents() {
         (&[("vram-request", "1Gi"), VRAM, ("gpu-count", "2")], "2x 4Gi 0%..100% Normal"),
         (&[VRAM, ("gpu-count", "1"), ("gpu-indices", "0,3")], "2x 4Gi 0%..100% Normal"),
         (&[("compute-percent-limit", "30"), ("qos", "low")], "1x 80Gi 30%..30% Low"),
+        (&[VRAM, ("tflops-request", "156"), ("tflops-limit", "78")], "1x 4Gi 25%..25% High"),
         (&[VRAM, ("isolation", "shared")], "1x whole"),
         (&[("dedicated-gpu", "true"), ("gpu-model", "A100"), ("gpu-count", "2")], "2x whole"),
     ] {
@@ -68,7 +69,6 @@ fn its_model_names_match_nvidias() {
 fn a_setting_that_cannot_be_kept_is_refused_by_name() {
     for (key, value, fix) in [
         ("vram-request", "4 gigs", "such as 4Gi"),
-        ("vram-request", "8Gi", "above"),
         ("tflops-limit", "fast", "not a number"),
         ("compute-percent-limit", "120", "0 to 100"),
         ("qos", "urgent", "low, medium, high, critical"),
