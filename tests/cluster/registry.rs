@@ -24,7 +24,10 @@ fn the_image_is_pushed_with_the_users_login_and_runs_by_its_digest() {
     scenario(|t| {
         let registry = xtask(&["cluster", "registry"]).trim().to_owned();
         let tagged = format!("{registry}/team/kerf:test");
-        assert_mentions(&push(&tagged, &json!({})).refusal(), &["401 Unauthorized", "docker login"]);
+        assert_mentions(
+            &push(&tagged, &json!({})).refusal(),
+            &["401 Unauthorized", "docker login"],
+        );
 
         let login = json!({"auths": {&registry: {"auth": LOGIN}}});
         let image = push(&tagged, &login).output().trim().to_owned();

@@ -35,6 +35,11 @@ pub fn pod(pod: &mut PodTemplateSpec, rules: Rules) -> Result<Vec<String>, Inval
     let (metadata, Some(spec)) = (pod.metadata.get_or_insert_default(), &mut pod.spec) else {
         return Ok(Vec::new());
     };
+    // A mirror pod only shows what its kubelet already runs from a file.
+    if metadata.annotations.as_ref().is_some_and(|a| a.contains_key("kubernetes.io/config.mirror"))
+    {
+        return Ok(Vec::new());
+    }
     let reading = dialect::read_parts(metadata, spec)?;
     let Some(request) = reading.request else {
         dialect::rewrite(spec, &Default::default());

@@ -130,6 +130,13 @@ mod tests {
     }
 
     #[test]
+    fn a_mirror_pod_passes_untouched() {
+        let mut mirror = pod(json!({"kerf.dev/memory": "1Gi"}));
+        mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
+        assert_eq!(review("Pod", mirror.clone(), None).object, mirror);
+    }
+
+    #[test]
     fn a_slice_pod_is_taken_over_and_keeps_fields_that_kerf_does_not_know() {
         let mut slice = pod(json!({"nvidia.com/gpu": "2", "kerf.dev/memory": "1395864371200m"}));
         slice["metadata"]["annotations"] = json!({"kerf.dev/grant": "copied", "a": "b"});
