@@ -76,23 +76,27 @@ fn cached(
     known.or_else(|| find().inspect(|&address| cache.store(address, Relaxed)))
 }
 
-/// The C library's own `dlsym`, with the limiter as its caller. A miss is left for `dlerror`.
-#[inline(never)]
-pub fn symbol(handle: *mut c_void, name: &CStr) -> *mut c_void {
-    type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+/// The address of the C library's own `dlsym`.
+pub fn original_dlsym() -> Option<*mut c_void> {
     static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
     // Asking the loader for `dlsym` would take `dlsym`. But it lives beside `dlinfo`, which nobody
     // interposes, so it is read from that library's symbol table.
-    let original = cached(&ORIGINAL, || {
+    cached(&ORIGINAL, || {
         let library = Object::containing(dlinfo as *const c_void)?;
         library.definitions(c"dlsym").next().map(|found| library.address_of(found))
-    });
+    })
+}
+
+/// The C library's own `dlsym`, with the limiter as its caller. A miss is left for `dlerror`.
+#[inline(never)]
+pub fn symbol(handle: *mut c_void, name: &CStr) -> *mut c_void {
+    type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
     // SAFETY: that is the function's type, and handles come from the loader or the program.
     let call =
         |address| unsafe { mem::transmute::<*mut c_void, Dlsym>(address)(handle, name.as_ptr()) };
     // Not as a tail call, which could leave the program as the caller.
-    core::hint::black_box(original.map(call).unwrap_or_default())
+    core::hint::black_box(original_dlsym().map(call).unwrap_or_default())
 }
 
 /// A look-up for the limiter's own use, whose failure the program must not see.

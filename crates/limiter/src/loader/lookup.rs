@@ -56,15 +56,23 @@ pub unsafe extern "C" fn dlvsym(
     if handle == RTLD_NEXT && name == c"dlsym" && comes_first(caller) {
         return Verdict::answer(super::dlsym as *mut c_void);
     }
+    // SAFETY: that is the function's type, and the arguments are the program's.
+    let find = |scope| unsafe { Some(DLVSYM.function::<Dlvsym>()?(scope, name.as_ptr(), version)) };
+    // With the C library's `dlsym` a program would find the bare driver. Ours is handed out only if it
+    // leads straight there, since a stand-in in between might be the caller.
+    if name == c"dlsym"
+        && let Some(original) = libdl::original_dlsym()
+        && DLSYM.address() == Some(original)
+        && find(handle) == Some(original)
+    {
+        return Verdict::answer(super::dlsym as *mut c_void);
+    }
     if let Some((symbol, hook)) = hooked(name) {
         if let Some(copy) = copy {
             return Verdict::jump(libdl::find(copy, c"dlvsym"));
         }
         // The two pseudo-handles mean something else from here, so the driver is asked directly.
         let scope = if is_pseudo(handle) { symbol.library().loaded() } else { Some(handle) };
-        // SAFETY: that is the function's type, and the arguments are the program's.
-        let find =
-            |scope| unsafe { Some(DLVSYM.function::<Dlvsym>()?(scope, name.as_ptr(), version)) };
         if symbol.address().is_some_and(|real| scope.and_then(find) == Some(real)) {
             return Verdict::answer(hook);
         }

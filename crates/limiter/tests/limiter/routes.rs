@@ -64,6 +64,12 @@ fn the_default_the_next_and_the_handed_out_definitions_are_limited() {
 }
 
 #[test]
+fn a_dlsym_that_was_itself_found_by_version_is_limited() {
+    let machine = Machine::new();
+    is_limited(route(&machine, &machine.tenant(), "versioned-dlsym", "GLIBC_2.2.5"));
+}
+
+#[test]
 fn plug_ins_are_limited_however_they_are_bound() {
     let machine = Machine::new();
     let tenant = machine.tenant();

@@ -37,6 +37,10 @@ static CUresult reach(const char *route, const char *what) {
     if (IS(route, "late-deep-plugin")) return in_plugin(dlopen(what, RTLD_NOW | RTLD_DEEPBIND));
     if (IS(route, "dlvsym")) return overreach(dlvsym(driver, name, what));
     if (IS(route, "dlvsym-default")) return overreach(dlvsym(RTLD_DEFAULT, name, what));
+    if (IS(route, "versioned-dlsym")) {
+        __typeof__(&dlsym) look_up = dlvsym(RTLD_DEFAULT, "dlsym", what);
+        return overreach(look_up(driver, name));
+    }
     if (IS(route, "default")) return overreach(dlsym(RTLD_DEFAULT, name));
     if (IS(route, "next")) return overreach(dlsym(RTLD_NEXT, name));
     CHECK(IS(route, "next-from-plugin"));
