@@ -9,3 +9,4 @@ mod run_command;
 mod run_lifetime;
 mod run_limits;
 mod run_refusals;
+mod run_topology;
