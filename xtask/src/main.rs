@@ -10,6 +10,7 @@ mod cluster;
 mod demo;
 mod fetch;
 mod files;
+mod gpu_check;
 mod image;
 mod process;
 mod progress;
@@ -32,6 +33,8 @@ enum Task {
     Cluster(cluster::Args),
     /// Build Kerf's image, and push it to a registry
     Image(image::Args),
+    /// Build the bundle that checks Kerf on a real GPU
+    GpuCheck(gpu_check::Args),
     /// Run a benchmark: prints a table, then the figures as one line of JSON
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Task::Test(args) => check::run(&args),
         Task::Cluster(args) => cluster::run(args),
         Task::Image(args) => image::run(&args),
+        Task::GpuCheck(args) => gpu_check::run(&args),
         Task::Bench(bench) => bench.run(),
     };
     match outcome {

@@ -54,12 +54,17 @@ pub enum Profile {
 
 /// Builds the `kerf` binary and returns its path.
 pub fn build_kerf(profile: Profile) -> Result<PathBuf> {
+    build(profile, "kerf", "kerf")
+}
+
+/// Builds one of a package's binaries and returns its path.
+pub fn build(profile: Profile, package: &str, binary: &str) -> Result<PathBuf> {
     let (flags, directory): (&[&str], _) = match profile {
         // Selecting the workspace and any one test gives dependencies the features that they have
         // under `cargo test`, so they are compiled once for both.
-        Profile::Debug => (&["--workspace", "--bin=kerf", "--test=legacy"], "debug"),
-        Profile::Release => (&["--release", "--package=kerf"], "release"),
+        Profile::Debug => (&["--workspace", "--test=legacy"], "debug"),
+        Profile::Release => (&["--release", "--package", package], "release"),
     };
-    cargo().args(["build", "--locked"]).args(flags).run()?;
-    Ok(target().join(directory).join("kerf"))
+    cargo().args(["build", "--locked", "--bin", binary]).args(flags).run()?;
+    Ok(target().join(directory).join(binary))
 }

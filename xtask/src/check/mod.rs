@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every check that CI runs.
 
 mod fixtures;
+mod gpu_bundle;
 mod install;
 mod lints;
 mod suites;
@@ -31,6 +32,7 @@ pub struct Args {
 enum Check {
     Lint(&'static str, fn() -> Result<()>),
     Unit,
+    GpuBundle,
     Install,
     Demo,
     Suite(&'static Suite),
@@ -49,6 +51,7 @@ fn checks() -> impl Iterator<Item = Check> {
         Check::Lint("helm", lints::helm),
         Check::Lint("clippy", lints::clippy),
         Check::Unit,
+        Check::GpuBundle,
         Check::Install,
         Check::Demo,
     ];
@@ -64,6 +67,7 @@ impl Check {
         match self {
             Self::Lint(name, _) => name,
             Self::Unit => "unit",
+            Self::GpuBundle => "gpu-check",
             Self::Install => "install",
             Self::Demo => "demo",
             Self::Suite(suite) => suite.name,
@@ -93,6 +97,7 @@ impl Check {
         match self {
             Self::Lint(_, lint) => lint(),
             Self::Unit => suites::unit(arguments),
+            Self::GpuBundle => gpu_bundle::check(),
             Self::Install => install::check(),
             Self::Demo => demo::run(&demo::Args::default()),
             Self::Suite(suite) => suite.run(arguments),
