@@ -27,6 +27,8 @@ pub enum Order {
     Memory,
     /// Allocates until it is refused or has this many bytes, and gives the MiB that it got.
     Fill(usize),
+    /// Frees all that it has filled.
+    Empty,
     /// Answers, and then allocates and frees until it is killed.
     Churn,
     /// Starts another worker in its own share, which will spin whenever it does.
@@ -95,12 +97,20 @@ pub fn now() -> Duration {
 
 pub fn serve() -> Result<()> {
     let gpu = Gpu::open()?;
-    let mut recruits = Vec::new();
+    let (mut recruits, mut held) = (Vec::new(), Vec::new());
     answer(&())?;
     for line in io::stdin().lines() {
         match serde_json::from_str(&line?)? {
             Order::Memory => answer(&gpu::memory()?)?,
-            Order::Fill(most) => answer(&gpu::mib(fill(most)?))?,
+            Order::Fill(most) => {
+                while held.len() * STEP < most {
+                    if gpu::refused(gpu::allocate(STEP).map(|address| held.push(address)))? {
+                        break;
+                    }
+                }
+                answer(&gpu::mib(held.len() * STEP))?;
+            }
+            Order::Empty => answer(&held.drain(..).try_for_each(gpu::release)?)?,
             Order::Churn => {
                 answer(&())?;
                 loop {
@@ -127,14 +137,6 @@ pub fn serve() -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn fill(most: usize) -> Result<usize> {
-    let mut held = 0;
-    while held < most && !gpu::refused(gpu::allocate(STEP))? {
-        held += STEP;
-    }
-    Ok(held)
 }
 
 /// Launches each batch before it waits for the last, so that the card never runs dry.

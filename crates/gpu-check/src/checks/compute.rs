@@ -95,7 +95,7 @@ fn judge(rig: &Rig, load: Load, tenants: &[Tenant]) -> Result<Finding> {
     let [warm_up, baseline, window] = match (rig.quick, wakes) {
         (true, _) => [250, 150, 500],
         (false, true) => [1000, 1000, 1000],
-        (false, false) => [1000, 1000, 6000],
+        (false, false) => [1000, 1000, 10_000],
     }
     .map(Duration::from_millis);
 

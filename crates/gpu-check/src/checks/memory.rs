@@ -69,13 +69,17 @@ fn reported(rig: &Rig) -> Result<Finding> {
 
 fn shared(rig: &Rig) -> Result<Finding> {
     let mut workers = Worker::start_all(rig, &[Access::Inherited; 3])?;
-    let (room, _): (f64, f64) = workers[0].ask(&Order::Memory)?;
+    let (before, _): (f64, f64) = workers[0].ask(&Order::Memory)?;
     workers.iter_mut().try_for_each(|worker| worker.tell(&Order::Fill(LIMIT / 2)))?;
     let got = workers.iter_mut().map(Worker::hear).collect::<Result<Vec<f64>>>()?;
     let sum: f64 = got.iter().sum();
     let said = workers.iter().any(|worker| worker.last_words().contains("the limit is 4Gi"));
 
-    let holds = sum <= room && room - sum < mib(3 * STEP) && said;
+    // The host may have corrected a context's charge meanwhile.
+    workers.iter_mut().try_for_each(|worker| worker.ask(&Order::Empty))?;
+    let (after, _): (f64, f64) = workers[0].ask(&Order::Memory)?;
+    let room = before.max(after);
+    let holds = sum <= room && before.min(after) - sum < mib(3 * STEP) && said;
     let told = if said { "were told why" } else { "were not told why" };
     let seen = format!("three got {sum:.0} of the {room:.0} MiB left, and {told}");
     Ok(Finding::judged(holds, "they fill what is left, get no more, and are told why", seen))

@@ -161,6 +161,14 @@ impl Gpu {
 }
 
 impl Event {
+    pub fn has_passed(&self) -> Outcome<bool> {
+        // SAFETY: it is alive.
+        match unsafe { cuEventQuery(self.0) } {
+            Err(failure) if failure.code == Some(CUDA_ERROR_NOT_READY) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     pub fn wait(&self) -> Outcome {
         // SAFETY: it is alive.
         unsafe { cuEventSynchronize(self.0) }

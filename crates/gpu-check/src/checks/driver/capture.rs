@@ -17,6 +17,8 @@ const RELAXED: u32 = CU_STREAM_CAPTURE_MODE_RELAXED;
 #[derive(Clone, Copy, Debug)]
 enum Stray {
     QueryEvent,
+    /// What the throttle does to time a batch.
+    Meter,
     Allocate,
     SynchronizeContext,
     ReadFreeMemory,
@@ -43,6 +45,8 @@ const HARMLESS: &[Case] = &[
     (LOCAL, Caller::OtherThread, GLOBAL, Stray::QueryEvent),
     (GLOBAL, Caller::SameThread, RELAXED, Stray::QueryEvent),
     (GLOBAL, Caller::OtherThread, RELAXED, Stray::QueryEvent),
+    (GLOBAL, Caller::SameThread, RELAXED, Stray::Meter),
+    (GLOBAL, Caller::OtherThread, RELAXED, Stray::Meter),
     (GLOBAL, Caller::SameThread, RELAXED, Stray::ReadFreeMemory),
     (GLOBAL, Caller::SameThread, RELAXED, Stray::ReadAndTrimPool),
     (GLOBAL, Caller::OtherThread, RELAXED, Stray::ReadAndTrimPool),
@@ -115,6 +119,11 @@ impl Stray {
         unsafe {
             match self {
                 Self::QueryEvent => cuEventQuery(event),
+                Self::Meter => {
+                    out(|status| cuStreamIsCapturing(CU_STREAM_PER_THREAD, status))?;
+                    out(|new| cuEventCreate(new, 0))?;
+                    out(|time| cuEventElapsedTime(time, event, event)).map(drop)
+                }
                 Self::Allocate => gpu::allocate(1).map(drop),
                 Self::SynchronizeContext => gpu::synchronize(),
                 Self::ReadFreeMemory => gpu::free().map(drop),

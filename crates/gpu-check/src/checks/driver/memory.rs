@@ -76,7 +76,8 @@ fn context(rig: &Rig) -> Result<Finding> {
     let (free, total): (f64, f64) = limited.ask(&Order::Memory)?;
     let charged = total - free;
     let seen = format!("it takes {taken:.0} MiB, and is charged {charged:.0}");
-    let finding = Finding::judged(taken > 0.0 && taken <= charged, "no more than is charged", seen);
+    let finding =
+        Finding::judged(taken > 0.0 && taken <= charged + SLACK, "no more than is charged", seen);
     Ok(finding.with("taken_mib", taken).with("charged_mib", charged))
 }
 

@@ -1,13 +1,13 @@
 //! How a card's time is divided, and what a process can learn of that.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::checks::{Check, near};
 use crate::finding::Finding;
-use crate::gpu::library::{Outcome, cu::*};
-use crate::gpu::{self, Gpu};
+use crate::gpu::library::{Outcome, cu::*, out};
+use crate::gpu::{self, DEVICE, Gpu};
 use crate::rig::{Access, Rig};
 use crate::worker::{Load, Order, Worker, now};
 
@@ -27,6 +27,8 @@ pub fn checks() -> Vec<Check> {
             "Busy processes get equal turns, and the time between events includes the other's.",
             neighbour,
         ),
+        Check::new("driver.event-delay", "An event on an idle stream is stamped at once.", delay),
+        Check::new("driver.event-context", "An event can be read from any context.", context),
         Check::new("driver.time-slice", "A turn on the card lasts from 1 to 5 ms.", time_slice),
     ]
 }
@@ -64,9 +66,7 @@ fn queue(rig: &Rig) -> Result<Finding> {
     gpu.spin(2 * LONG)?;
     let first = gpu.mark()?;
     let mut queued = 0;
-    // SAFETY: the event is alive.
-    let is_running = || unsafe { cuEventQuery(first.0) }.is_err();
-    while queued < 4096 && gpu.spin(Duration::ZERO).map(|()| is_running())? {
+    while queued < 4096 && !gpu.spin(Duration::ZERO).and_then(|()| first.has_passed())? {
         queued += 1;
     }
     gpu::synchronize()?;
@@ -90,6 +90,35 @@ fn neighbour(rig: &Rig) -> Result<Finding> {
     let took = time_long_kernel(&gpu).and_then(|_| time_long_kernel(&gpu))?;
     let seen = format!("100 ms took {took:.0} ms beside a busy neighbour");
     Ok(rig.timed(near(took, 205.0, 25.0), "180 to 230 ms", seen).with("took_ms", took))
+}
+
+fn delay(rig: &Rig) -> Result<Finding> {
+    let gpu = warm()?;
+    let event = gpu.mark()?;
+    let once = |_| {
+        let start = Instant::now();
+        gpu.record(&event)?;
+        // A sleep would take longer than what is measured.
+        while !event.has_passed()? {}
+        Ok(start.elapsed().as_secs_f64() * 1e6)
+    };
+    let mut delays = (0..101).map(once).collect::<Outcome<Vec<_>>>()?;
+    delays.sort_by(f64::total_cmp);
+    let median = delays[delays.len() / 2];
+    let seen = format!("it has passed after a median of {median:.1} µs");
+    Ok(rig.timed(median <= 25.0, "within 25 µs", seen).with("delay_us", median))
+}
+
+fn context(_: &Rig) -> Result<Finding> {
+    let gpu = warm()?;
+    let (start, end) = (gpu.mark()?, gpu.mark()?);
+    end.wait()?;
+    // SAFETY: the result has room. The new context becomes the current one.
+    unsafe { out(|context| cuCtxCreate_v2(context, 0, DEVICE)) }?;
+    let passed = end.has_passed()?;
+    end.milliseconds_since(&start)?;
+    let seen = if passed { "it has passed, and has a time" } else { "it has not passed" };
+    Ok(Finding::judged(passed, "it has passed, and has a time", seen))
 }
 
 /// The neighbour's turns show as gaps in a row of short kernels.
