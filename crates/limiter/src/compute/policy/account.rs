@@ -17,10 +17,13 @@ use super::rivals::{self, Borrowed, LONGEST_LEASE, Rank, Rivals};
 use super::{HORIZON, MS, believed, spans};
 
 /// How long a turn takes new work. A change of turns leaves the card idle for a moment.
-const TURN: u64 = 25 * MS;
+const TURN: u64 = 40 * MS;
 
 /// How far a clock may fall behind, so that time lost in waiting for a turn is made up.
 const CREDIT: u64 = 250 * MS;
+
+/// The same for the limit where there is nobody to wait for. It covers a host that wakes late.
+const CREDIT_ALONE: u64 = 100 * MS;
 
 /// A pause lasts this much longer than it must, to earn a run that is worth a turn.
 const RUN_UP: u64 = 40 * MS;
@@ -28,8 +31,9 @@ const RUN_UP: u64 = 40 * MS;
 /// A rival that is this much further behind its share ends a turn early.
 const URGENT: u64 = 150 * MS;
 
-/// How long a wish for a turn stands without being renewed.
-const WISH: u64 = 10 * MS;
+/// How long a wish for a turn stands without being renewed. A waiter that is merely late to wake
+/// must not lose its turn to a neighbour's long kernel.
+const WISH: u64 = 40 * MS;
 
 /// What a tenant was granted on a card. The figures are percentages.
 #[derive(Clone, Copy)]
@@ -80,9 +84,10 @@ impl<'a> Account<'a> {
     }
 
     /// Lets go of old credit. A waiting tenant must not: its rank has to stand still for its rivals.
-    pub fn expire_credit(&self, now: u64) {
-        for clock in [&self.record.due, &self.record.paid] {
-            update(clock, |time| believed(time, now).max(now.saturating_sub(CREDIT)));
+    pub fn expire_credit(&self, rivals: &Rivals, now: u64) {
+        let for_limit = if rivals.are_about(now) { CREDIT } else { CREDIT_ALONE };
+        for (clock, credit) in [(&self.record.due, CREDIT), (&self.record.paid, for_limit)] {
+            update(clock, |time| believed(time, now).max(now.saturating_sub(credit)));
         }
     }
 

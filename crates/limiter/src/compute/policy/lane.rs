@@ -7,8 +7,10 @@ use crate::driver::Outcome;
 
 /// How much work may be queued: enough to ride out a late host, and little enough that a tenant
 /// which wakes soon has the card.
-const DEPTH_ALONE: u64 = 32 * MS;
-const DEPTH_IN_COMPANY: u64 = 6 * MS;
+const DEPTH: u64 = 32 * MS;
+
+/// The same beside a neighbour that comes and goes, and would wait for it every time.
+const SHALLOW_DEPTH: u64 = 6 * MS;
 
 /// How long a stream keeps the card after its work, for the host to follow up.
 const LINGER: u64 = MS;
@@ -73,7 +75,7 @@ impl Lane {
         let now = stream.now();
         account.count_hold(self.meter.ran_until(), now);
         if self.asking_since.is_none() {
-            account.expire_credit(now);
+            account.expire_credit(rivals, now);
         }
         let since = *self.asking_since.get_or_insert(now);
         if let Some(sleep) = self.wait(account, rivals, since, now) {
@@ -159,7 +161,8 @@ impl Lane {
         }
 
         let (expected, end) = (self.meter.expected(), self.meter.expected_end());
-        let depth = if rivals.are_about(now) { DEPTH_IN_COMPANY } else { DEPTH_ALONE };
+        let depth =
+            if rivals.are_about(now) && rivals.first.is_none() { SHALLOW_DEPTH } else { DEPTH };
         self.overflows = !self.meter.is_idle()
             && (self.meter.is_queued_to(depth) || !account.affords(expected, now));
         if self.overflows && now < since.max(end) + expected + STUCK {

@@ -106,6 +106,7 @@ fn more_processes_get_no_more_share() {
     for (mut world, program) in cases(1) {
         world.tenant(terms(30, 100), &[program; 3]);
         world.tenant(terms(70, 100), &[Program::queueing(MS)]);
+        world.run(1000);
         assert_near(&world.run(10_000), &[30, 70], 2.0, program);
     }
 }
@@ -189,7 +190,7 @@ fn a_neighbour_that_stops_at_any_moment_soon_counts_as_idle() {
         let neighbour = world.tenant(terms(90, 100), &[Program::queueing(10 * MS)]);
         world.run(moment);
         world.freeze(neighbour);
-        world.run(100);
+        world.run(150);
         assert_near(&world.run(200), &[100], 1.0, moment);
     }
 }
