@@ -15,7 +15,7 @@ use crate::driver::Outcome;
 
 /// What a batch should take, on the card and on the host.
 pub const BATCH: u64 = 4 * MS;
-const MOST_LAUNCHES: u64 = 256;
+const MOST_LAUNCHES: u64 = 1024;
 const BATCHES: usize = 12;
 
 /// How many events a meter uses.
