@@ -47,12 +47,14 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - { name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer }
-            # The only two places on the node that the agent writes to, besides its sockets.
+            # The only places on the node that the agent writes to, besides its sockets.
             - { name: state, mountPath: /host/var/lib/kerf }
             - { name: run, mountPath: /host/run/kerf-agent }
+            - { name: devices-by-number, mountPath: /host/dev/char }
             - { name: device-plugins, mountPath: /var/lib/kubelet/device-plugins }
       volumes:
         - { name: host, hostPath: { path: / } }
         - { name: state, hostPath: { path: /var/lib/kerf, type: DirectoryOrCreate } }
         - { name: run, hostPath: { path: /run/kerf-agent, type: DirectoryOrCreate } }
+        - { name: devices-by-number, hostPath: { path: /dev/char, type: DirectoryOrCreate } }
         - { name: device-plugins, hostPath: { path: /var/lib/kubelet/device-plugins } }

@@ -83,9 +83,9 @@ impl Sample {
     pub fn devices(&self, granted: &ContainerGrant) -> io::Result<Devices> {
         let card = |share: &kerf_model::Share| {
             let lost = || io::Error::other(format!("card {} is lost", share.card));
-            let node =
-                self.driver.card_device(self.survey.card(&share.card).ok_or_else(lost)?.minor);
-            devices::identify(&self.driver.reach(&node))
+            let minor = self.survey.card(&share.card).ok_or_else(lost)?.minor;
+            let node = self.driver.reach(&self.driver.card_device(minor));
+            devices::card(&node, minor, &self.controls)
         };
         self.controls.clone().into_iter().map(Ok).chain(granted.shares.iter().map(card)).collect()
     }
@@ -142,9 +142,9 @@ impl Sampler {
         let driver = found.driver.clone();
         let controls = driver.control_devices().into_iter();
         let controls = controls.filter_map(|node| devices::identify(&driver.reach(&node)).ok());
-        let loaded = || fs::read_to_string("/proc/devices").unwrap_or_default();
+        let loaded = fs::read_to_string("/proc/devices").unwrap_or_default();
         let controls =
-            devices::with_uvm(controls.collect(), loaded).map_err(Readiness::DriverFault)?;
+            devices::controls(controls.collect(), &loaded).map_err(Readiness::DriverFault)?;
         Ok(Sample { survey, manifest, excess, controls, driver })
     }
 }

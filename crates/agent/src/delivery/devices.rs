@@ -9,10 +9,12 @@ use std::{
     path::Path,
 };
 
-use rustix::fs::{CWD, Dev, FileType, Mode, makedev};
+use rustix::fs::{CWD, Dev, FileType, Mode, major, makedev, minor};
 
 use crate::files::{self, At};
 
+const CONTROL: &str = "nvidiactl";
+const CONTROL_MINOR: u32 = 255;
 const UVM: &str = "nvidia-uvm";
 
 /// Character devices by name.
@@ -24,24 +26,56 @@ pub fn identify(path: &Path) -> io::Result<(String, Dev)> {
     Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), number))
 }
 
-/// The driver's control devices, with those of unified memory, without which CUDA cannot start.
+/// The driver's control devices, from those `found` on the node and the kernel's list of `drivers`.
 ///
-/// A node has those only once a program with the right to make them has run CUDA, which on a node
-/// that runs only containers may be never. The kernel's list of `drivers` then gives their number.
-pub fn with_uvm(
-    mut controls: Devices,
-    drivers: impl FnOnce() -> String,
-) -> Result<Devices, String> {
-    if !controls.contains_key(UVM) {
-        let major = |line: &str| line.strip_suffix(UVM)?.trim().parse().ok();
-        let major = drivers().lines().find_map(major).ok_or(
-            "the kernel module nvidia-uvm, which CUDA needs, is not loaded; run `modprobe \
-             nvidia-uvm` on the node, and list it in /etc/modules-load.d",
-        )?;
-        controls.insert(UVM.into(), makedev(major, 0));
-        controls.insert(format!("{UVM}-tools"), makedev(major, 1));
+/// Loading a module makes no device node; the first privileged program to use it does. On a node
+/// that runs only containers they may be missing, or be left from before the module was reloaded
+/// under another number. So the kernel is believed, unless the nodes are not its module's at all.
+pub fn controls(mut found: Devices, drivers: &str) -> Result<Devices, String> {
+    let loaded = |module: &str| {
+        drivers.lines().find_map(|line| line.strip_suffix(module)?.trim().parse::<u32>().ok())
+    };
+    let unloaded = |module| {
+        format!(
+            "the kernel module {module}, which CUDA needs, is not loaded; run `modprobe {module}` \
+             on the node, and list it in /etc/modules-load.d"
+        )
+    };
+    let cards = loaded("nvidia").or_else(|| loaded("nvidia-frontend"));
+    if found.get(CONTROL).is_some_and(|&number| Some(major(number)) != cards) {
+        return Ok(found);
     }
-    Ok(controls)
+    let cards = cards.ok_or_else(|| unloaded("nvidia"))?;
+    let uvm = loaded(UVM).ok_or_else(|| unloaded(UVM))?;
+    found.insert(CONTROL.into(), makedev(cards, CONTROL_MINOR));
+    found.insert(UVM.into(), makedev(uvm, 0));
+    found.insert(format!("{UVM}-tools"), makedev(uvm, 1));
+    Ok(found)
+}
+
+/// The name and number of the card with this `minor`, whose device `node` may never have been made.
+pub fn card(node: &Path, minor: u32, controls: &Devices) -> io::Result<(String, Dev)> {
+    identify(node).or_else(|missing| {
+        let control = controls.get(CONTROL).ok_or(missing)?;
+        Ok((format!("nvidia{minor}"), makedev(major(*control), minor)))
+    })
+}
+
+/// Makes sure that the node's `/dev/char`, which is `dir`, has an entry for each device.
+///
+/// udev makes none for NVIDIA's. Without one, systemd before 240 and runc 1.1.3 to 1.1.6 leave the
+/// device out of a container's unit, and the container loses it at the next `daemon-reload`.
+pub fn list_by_number(dir: &Path, devices: &Devices) -> io::Result<()> {
+    devices.values().try_for_each(|&number| {
+        let entry = dir.join(format!("{}:{}", major(number), minor(number)));
+        if entry.exists() {
+            return Ok(());
+        }
+        // It may be a link that leads nowhere.
+        files::remove(&entry)?;
+        rustix::fs::mknodat(CWD, &entry, FileType::CharacterDevice, Mode::empty(), number)
+            .at("create", &entry)
+    })
 }
 
 /// Makes `dir` hold exactly these devices. No reader sees it with only some of them.
@@ -76,16 +110,36 @@ pub fn withdraw(dir: &Path) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn unified_memory_needs_its_module_but_no_device_node() {
-        let controls = Devices::from([("nvidiactl".into(), makedev(195, 255))]);
-        let unloaded = "Character devices:\n  1 mem\n195 nvidia\n";
-        let error = with_uvm(controls.clone(), || unloaded.into()).unwrap_err();
-        assert!(error.contains("modprobe nvidia-uvm"), "{error}");
+    const LOADED: &str = "Character devices:\n  1 mem\n195 nvidia\n195 nvidiactl\n509 nvidia-uvm\n";
 
-        let devices = with_uvm(controls, || format!("{unloaded}509 nvidia-uvm\n")).unwrap();
-        let numbers = ["nvidia-uvm", "nvidia-uvm-tools"].map(|name| devices[name]);
-        assert_eq!(numbers, [makedev(509, 0), makedev(509, 1)]);
-        assert_eq!(with_uvm(devices.clone(), || unloaded.into()), Ok(devices));
+    fn nodes(control: u32, uvm: u32) -> Devices {
+        Devices::from([
+            ("nvidiactl".into(), makedev(control, 255)),
+            ("nvidia-uvm".into(), makedev(uvm, 0)),
+            ("nvidia-uvm-tools".into(), makedev(uvm, 1)),
+        ])
+    }
+
+    #[test]
+    fn a_node_that_has_made_no_device_nodes_still_has_its_devices() {
+        for drivers in [LOADED, "195 nvidia-frontend\n509 nvidia-uvm\n"] {
+            assert_eq!(controls(Devices::new(), drivers), Ok(nodes(195, 509)));
+        }
+        let card = card("/nowhere/nvidia3".as_ref(), 3, &nodes(195, 509)).unwrap();
+        assert_eq!(card, ("nvidia3".into(), makedev(195, 3)));
+    }
+
+    #[test]
+    fn nodes_from_before_a_module_was_reloaded_or_unloaded_are_not_believed() {
+        assert_eq!(controls(nodes(195, 234), LOADED), Ok(nodes(195, 509)));
+        let error = controls(nodes(195, 234), "195 nvidia\n").unwrap_err();
+        assert!(error.contains("modprobe nvidia-uvm"), "{error}");
+    }
+
+    #[test]
+    fn nodes_that_are_not_the_kernel_modules_are_taken_as_they_are() {
+        for drivers in [LOADED, ""] {
+            assert_eq!(controls(nodes(60, 61), drivers), Ok(nodes(60, 61)));
+        }
     }
 }

@@ -88,6 +88,10 @@ impl Layout {
         self.host_root.join(DEVICES)
     }
 
+    pub fn devices_by_number(&self) -> PathBuf {
+        self.host_root.join("dev/char")
+    }
+
     pub fn devices(&self, id: &AllocationId) -> PathBuf {
         self.all_devices().join(id.as_str())
     }

@@ -118,6 +118,11 @@ impl Deliveries {
         {
             tracing::warn!("{owner} gets no preloads that {image} may need: {error}");
         }
+        if let Err(error) =
+            devices::list_by_number(&self.layout.devices_by_number(), &parcel.devices)
+        {
+            tracing::warn!("{owner} may lose its GPU when systemd reloads: {error}");
+        }
         devices::place(&self.layout.devices(id), &parcel.devices)?;
         self.made.insert(id.clone(), Made { owner: owner.clone(), parcel: Some(parcel) });
         Ok(())
