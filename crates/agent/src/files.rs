@@ -75,7 +75,8 @@ pub fn link(path: &Path, target: &Path) -> io::Result<()> {
 pub fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_added_extension("draft");
     remove(&draft)?;
-    make(&draft).at("write", path)?;
+    // On a full disk, half a draft would keep it full.
+    make(&draft).at("write", path).inspect_err(|_| drop(remove(&draft)))?;
     if fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
         remove(path)?;
     }
@@ -98,4 +99,21 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
 pub fn list(dir: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_fails_keeps_the_old_file_and_takes_no_room() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        write(&path, b"old").unwrap();
+        let half =
+            |draft: &Path| fs::write(draft, "ne").and(Err(io::ErrorKind::StorageFull.into()));
+        replace(&path, half).unwrap_err();
+        assert_eq!(list(dir.path()).count(), 1);
+        assert_eq!(fs::read(path).unwrap(), b"old");
+    }
 }

@@ -10,10 +10,11 @@ use std::{
 };
 
 use kerf_host::Driver;
+use kerf_model::Bytes;
 
 use super::{
     Layout,
-    manifest::{ALIASES, LIBRARIES, Library, Manifest, PROGRAMS},
+    manifest::{ALIASES, LIBRARIES, Library, Manifest, PROGRAMS, RuntimeDir},
 };
 use crate::{
     files::{self, At},
@@ -33,6 +34,7 @@ pub fn adopt(layout: &Layout, driver: &Driver) -> io::Result<Manifest> {
     let copy = layout.drivers().join(copy_name(driver, &manifest)?);
     if files::load(&copy.join(MANIFEST)).as_ref() != Some(&manifest) {
         files::make_dir(&layout.drivers())?;
+        check_room(layout, driver)?;
         files::replace(&copy, |draft| fill(draft, driver, &manifest))?;
         tracing::info!("copied driver {} to {}", driver.version, layout.on_node(&copy).display());
     }
@@ -57,11 +59,15 @@ fn describe(layout: &Layout, driver: &Driver) -> Manifest {
         soname: library.soname.clone(),
         aliases: library.links.iter().filter(|link| **link != library.soname).cloned().collect(),
     };
-    let runtime_dirs = driver.runtime_dirs.iter();
+    let runtime_dir = |dir: &kerf_host::RuntimeDir| RuntimeDir {
+        source: layout.on_node(&dir.source),
+        target: dir.target.clone(),
+        writable: dir.writable,
+    };
     Manifest {
         libraries: driver.libraries.iter().map(library).collect(),
         programs: driver.programs.iter().map(|path| file_name(path)).collect(),
-        runtime_dirs: runtime_dirs.map(|d| (layout.on_node(&d.source), d.target.clone())).collect(),
+        runtime_dirs: driver.runtime_dirs.iter().map(runtime_dir).collect(),
     }
 }
 
@@ -69,11 +75,32 @@ fn describe(layout: &Layout, driver: &Driver) -> Manifest {
 fn copy_name(driver: &Driver, manifest: &Manifest) -> io::Result<String> {
     let mut hasher = DefaultHasher::new();
     manifest.hash(&mut hasher);
-    for path in driver.libraries.iter().map(|library| &library.path).chain(&driver.programs) {
-        let file = fs::metadata(driver.reach(path)).at("read", path)?;
+    for file in originals(driver)? {
         (file.len(), file.mtime()).hash(&mut hasher);
     }
     Ok(format!("{}-{:016x}", driver.version, hasher.finish()))
+}
+
+fn originals(driver: &Driver) -> io::Result<Vec<fs::Metadata>> {
+    let paths = driver.libraries.iter().map(|library| &library.path).chain(&driver.programs);
+    paths.map(|path| fs::metadata(driver.reach(path)).at("read", path)).collect()
+}
+
+/// A copy that cannot fit would fill the disk at every try, and the kubelet would evict pods.
+fn check_room(layout: &Layout, driver: &Driver) -> io::Result<()> {
+    let dir = layout.drivers();
+    let disk = rustix::fs::statvfs(&dir).at("measure", &dir)?;
+    let free = Bytes::new(disk.f_bavail.saturating_mul(disk.f_frsize));
+    let needed: Bytes = originals(driver)?.iter().map(|file| Bytes::new(file.len())).sum();
+    if needed <= free {
+        return Ok(());
+    }
+    let (version, dir) = (&driver.version, layout.on_node(&dir));
+    let message = format!(
+        "a copy of driver {version} needs {needed} in {}, where {free} is free; make room there",
+        dir.display()
+    );
+    Err(io::Error::new(io::ErrorKind::StorageFull, message))
 }
 
 fn fill(dir: &Path, driver: &Driver, manifest: &Manifest) -> io::Result<()> {
@@ -117,6 +144,20 @@ mod tests {
             symlink(file, dir.join(soname)).unwrap();
         }
         Driver::find(host).unwrap()
+    }
+
+    #[test]
+    fn a_driver_that_does_not_fit_is_refused_with_figures() {
+        let host = tempfile::tempdir().unwrap();
+        let layout = Layout::for_tests(host.path());
+        files::make_dir(&layout.drivers()).unwrap();
+        let driver = install(host.path(), "580.2");
+        for library in &driver.libraries {
+            let sparse = File::options().write(true).open(driver.reach(&library.path)).unwrap();
+            sparse.set_len(15 << 40).unwrap();
+        }
+        let error = check_room(&layout, &driver).unwrap_err().to_string();
+        assert!(error.contains("580.2 needs 30") && error.contains("is free"), "{error}");
     }
 
     #[test]

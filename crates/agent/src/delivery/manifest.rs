@@ -32,8 +32,15 @@ pub const LIMITER: &str = "/run/kerf/libkerf-limiter.so";
 pub struct Manifest {
     pub libraries: Vec<Library>,
     pub programs: Vec<String>,
-    /// Directories of the node, each with its place in a container.
-    pub runtime_dirs: Vec<(PathBuf, PathBuf)>,
+    pub runtime_dirs: Vec<RuntimeDir>,
+}
+
+/// A directory of the node that all GPU containers share, and its place in them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RuntimeDir {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub writable: bool,
 }
 
 /// One library of the driver.
@@ -82,7 +89,12 @@ impl Manifest {
                 &Path::new("/usr/bin").join(name),
             ));
         }
-        mounts.extend(self.runtime_dirs.iter().map(|(source, target)| writable(source, target)));
+        mounts.extend(
+            self.runtime_dirs.iter().map(|dir| Mount {
+                read_only: !dir.writable,
+                ..writable(&dir.source, &dir.target)
+            }),
+        );
         if resource == Resource::Slice {
             let (tenant, inside) = (layout.container(id), Path::new(paths::CONTAINER_DIR));
             mounts.extend([
@@ -121,7 +133,11 @@ impl Manifest {
                 library("libnvidia-ml.so.1", &[]),
             ],
             programs: vec!["nvidia-smi".into()],
-            runtime_dirs: vec![("/run/nvidia/driver/run/fabric".into(), "/run/fabric".into())],
+            runtime_dirs: vec![RuntimeDir {
+                source: "/run/nvidia/driver/run/fabric".into(),
+                target: "/run/fabric".into(),
+                writable: false,
+            }],
         }
     }
 }
@@ -156,7 +172,7 @@ mod tests {
              {driver}/lib64/libnvidia-ml.so.1 /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1 ro
              {driver}/lib64/libnvidia-ml.so.1 /usr/lib64/libnvidia-ml.so.1 ro
              {driver}/bin/nvidia-smi /usr/bin/nvidia-smi ro
-             /run/nvidia/driver/run/fabric /run/fabric rw
+             /run/nvidia/driver/run/fabric /run/fabric ro
              /var/lib/kerf/agent/limiter /run/kerf/libkerf-limiter.so ro
              {own}/limits /run/kerf/limits ro
              {own}/usage /run/kerf/usage rw

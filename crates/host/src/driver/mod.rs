@@ -54,6 +54,8 @@ pub struct RuntimeDir {
     pub source: PathBuf,
     /// Where clients look for it.
     pub target: PathBuf,
+    /// Whether clients write to it. A daemon's socket can be reached without that.
+    pub writable: bool,
 }
 
 impl Driver {

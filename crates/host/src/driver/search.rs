@@ -90,7 +90,7 @@ impl Tree {
         };
         let runtime_dir = |target: &&str| {
             let source = self.resolve(target).map(on_machine)?;
-            Some(RuntimeDir { source, target: target.into() })
+            Some(RuntimeDir { source, target: target.into(), writable: *target == SIMULATOR_DIR })
         };
         // LD_LIBRARY_PATH can lead into a simulator that is installed anywhere.
         let has_simulator =

@@ -136,6 +136,7 @@ fn device_nodes_are_the_driver_containers_own_where_it_has_them() {
     assert_eq!(driver.control_devices(), [root.join("dev/nvidiactl"), root.join("dev/nvidia-uvm")]);
     assert_eq!(driver.runtime_dirs[0].source, root.join("run/nvidia-persistenced"));
     assert_eq!(driver.runtime_dirs[0].target, Path::new("/run/nvidia-persistenced"));
+    assert!(!driver.runtime_dirs[0].writable);
 }
 
 #[test]
