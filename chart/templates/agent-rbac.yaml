@@ -6,7 +6,7 @@ metadata:
   name: kerf-agent
 rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
-  - { apiGroups: [""], resources: [nodes], verbs: [get] }
+  - { apiGroups: [""], resources: [nodes], verbs: [get, list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [kerf.dev], resources: [gpunodes], verbs: [list, watch, create, patch] }
   - { apiGroups: [kerf.dev], resources: [gpunodes/status], verbs: [patch] }

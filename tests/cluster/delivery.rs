@@ -104,6 +104,36 @@ fn whole_card_pods_with_no_grant_get_free_cards_that_suit_them() {
 }
 
 #[test]
+fn a_cordoned_card_is_neither_offered_nor_given_to_a_pod_with_no_grant() {
+    scenario(|t| {
+        let cards = nodes::cards("n1");
+        t.defer(|| _ = kubectl(&["annotate", "node", "n1", "hami.io/device-cordon-"]));
+        kubectl(&["annotate", "node", "n1", &format!("hami.io/device-cordon={}", cards[0])]);
+        nodes::assert_offers("n1", 1);
+        t.apply(&by_hand("n1", whole("plain", 1)));
+        assert_eq!(t.report("plain").card().uuid, cards[1]);
+        assert_eq!(get(&["gpunode", "n1"])["status"]["grants"][0]["generation"], 0);
+    });
+}
+
+#[test]
+fn systemd_can_find_each_of_a_containers_devices_by_its_number() {
+    scenario(|t| {
+        t.apply(&on("n1", slice("slice", "1Gi")));
+        t.report("slice");
+        let numbers =
+            t.exec("slice", "main", &["sh", "-c", "stat -c '%t %T' /dev/nvidia*"]).output();
+        assert!(numbers.lines().count() >= 3, "{numbers}");
+        for number in numbers.lines() {
+            let (major, minor) = number.split_once(' ').unwrap();
+            let [major, minor] = [major, minor].map(|hex| u32::from_str_radix(hex, 16).unwrap());
+            let entry = format!("/dev/char/{major}:{minor}");
+            assert_eq!(on_node("n1", &["stat", "-Lc", "%t %T", &entry]).output().trim(), number);
+        }
+    });
+}
+
+#[test]
 fn a_rival_plugin_is_named_and_is_succeeded_when_it_leaves() {
     const LISTEN: &str = "import signal, socket
 plugin = socket.socket(socket.AF_UNIX)

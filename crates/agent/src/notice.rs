@@ -41,6 +41,20 @@ impl Notice {
         Self::about(pod, "WaitingForGpu", format!("its node cannot grant a GPU now: {obstacle}"))
     }
 
+    /// For a mirror pod. Its events are looked up by the `uid` that the kubelet knows it by.
+    pub fn static_pod(mirror: &PodId, uid: &str) -> Self {
+        let message =
+            "Kerf gives no GPU to a static pod, which can carry no grant; run it as a DaemonSet";
+        Self::about(&PodId { uid: uid.into(), ..mirror.clone() }, "GpuUnavailable", message.into())
+    }
+
+    /// For a pod that was running before Kerf took the node over.
+    pub fn inherited(pod: &PodId) -> Self {
+        let message = "it has its cards from an earlier device plugin, so Kerf counts them as full \
+                       until it ends; create it again to have Kerf serve it";
+        Self::about(pod, "GpuHeldOutsideKerf", message.into())
+    }
+
     /// For a pod that is booked.
     pub fn undelivered(pod: &PodId, container: &str, why: &str) -> Self {
         let message = format!(

@@ -8,6 +8,8 @@ use kerf_model::{Quantity, Request};
 
 use crate::plugin::Resource;
 
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
 /// Which pod. A name can be used again, a UID cannot.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodId {
@@ -42,6 +44,8 @@ pub enum Life {
     Finished,
     /// Failed by the kubelet for want of one of our resources, in these words.
     Rejected(String),
+    /// Only the mirror of a static pod, which the kubelet knows by this UID.
+    Static(String),
 }
 
 /// What one container asks of the kubelet.
@@ -108,6 +112,9 @@ impl GpuContainer {
 
 impl Life {
     fn of(pod: &Pod) -> Self {
+        if let Some(uid) = pod.metadata.annotations.as_ref().and_then(|all| all.get(MIRROR)) {
+            return Self::Static(uid.clone());
+        }
         let status = pod.status.as_ref();
         let [phase, reason, message] = status
             .map(|status| [&status.phase, &status.reason, &status.message])

@@ -158,6 +158,8 @@ fn follow_cluster(
     let (seen, published) = watch::channel(Published::Unknown);
     let to_loop = tell.clone();
     parts.spawn(follow::pods(cluster.clone(), move |pods| to_loop(Input::Pods(pods))));
+    let to_loop = tell.clone();
+    parts.spawn(follow::cordons(cluster.clone(), move |cards| to_loop(Input::Cordons(cards))));
     parts.spawn(follow::keys(cluster.clone(), move |keys| tell(Input::Keys(keys))));
     parts.spawn(follow::gpu_node(cluster.clone(), move |found| {
         seen.send_replace(found.map_or(Published::Absent, |node| Published::Present(node.into())));

@@ -1,13 +1,15 @@
-//! Follows this node's pods, the controller's keys and this node's `GpuNode`.
+//! Follows this node's pods, cordons and `GpuNode`, and the controller's keys.
 
 use std::{collections::BTreeMap, fmt::Debug, mem, pin::pin};
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use kerf_api::{
+    dialect,
     gpu_node::GpuNode,
     signing::{KEY_OBJECT, Keyring},
 };
+use kerf_model::CardId;
 use kube::{
     Api, Resource, ResourceExt,
     runtime::{
@@ -36,6 +38,14 @@ pub async fn keys(cluster: Cluster, tell: impl Fn(Keyring)) {
     let tell =
         |found: &BTreeMap<_, Keyring>| tell(found.values().next().cloned().unwrap_or_default());
     follow(api, &format!("metadata.name={KEY_OBJECT}"), read, tell).await;
+}
+
+/// Tells the cards that this node closes to new pods.
+pub async fn cordons(cluster: Cluster, tell: impl Fn(Vec<CardId>)) {
+    let fields = format!("metadata.name={}", cluster.node);
+    let read = |node: &Node| Some(dialect::cordoned_cards(&node.metadata));
+    let tell = |found: &BTreeMap<_, Vec<CardId>>| tell(found.values().flatten().cloned().collect());
+    follow(Api::all(cluster.client), &fields, read, tell).await;
 }
 
 /// Tells this node's `GpuNode`, or that there is none.

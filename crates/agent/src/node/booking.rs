@@ -30,10 +30,12 @@ pub fn unbooked<'a>(facts: &'a Facts, entries: &[Entry]) -> impl Iterator<Item =
     facts.pods().filter(move |pod| pod.life == Life::Active && !is_booked(&pod.id.uid))
 }
 
-/// The cards that nothing at all is held on.
-pub fn free_cards<'a>(survey: &'a Survey, room: &kerf_host::Room) -> Vec<&'a Card> {
+/// The cards that are not cordoned, and that nothing at all is held on.
+fn free_cards<'a>(survey: &'a Survey, room: &kerf_host::Room, facts: &Facts) -> Vec<&'a Card> {
     let cards = survey.cards.iter().map(|state| &state.card);
-    cards.filter(|card| room.held(card) == Load::default()).collect()
+    cards
+        .filter(|card| !facts.is_cordoned(&card.id) && room.held(card) == Load::default())
+        .collect()
 }
 
 impl Waiting {
@@ -62,7 +64,8 @@ impl Waiting {
                     .map_err(|reason| Wait::Refused { generation: grant.generation, reason }),
                 // The kubelet may yet refuse it, or may have given it another plugin's card.
                 _ if !facts.is_admitted(&pod.id.uid) => continue,
-                Claim::Plain(request) => own_grant(book, entries, pod, request, survey)
+                Claim::Plain(_) if facts.cordoned.is_none() => continue,
+                Claim::Plain(request) => own_grant(book, entries, pod, request, survey, facts)
                     .and_then(|grant| accept(book, pod, &grant, survey))
                     .map_err(Wait::Ungranted),
                 Claim::Waiting(reason) => Err(Wait::Ungranted(reason)),
@@ -114,13 +117,14 @@ fn own_grant(
     pod: &GpuPod,
     request: &Request,
     survey: &Survey,
+    facts: &Facts,
 ) -> Result<Grant, String> {
     // A pod whose record is damaged may be running on the cards that the record named.
     let cards = match entries.iter().find(|entry| entry.id.as_str() == pod.id.uid) {
         Some(damaged) => {
             damaged.footprint().keys().filter_map(|id| Some(&survey.card(id)?.card)).collect()
         }
-        None => free_cards(survey, &book.room(survey).map_err(|error| error.to_string())?),
+        None => free_cards(survey, &book.room(survey).map_err(|error| error.to_string())?, facts),
     };
     claim::whole_cards(pod, request, &cards)
 }

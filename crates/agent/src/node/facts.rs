@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_api::signing::Keyring;
+use kerf_host::{CardState, Survey};
+use kerf_model::CardId;
 
 use crate::{
     cards::{Sample, Sighting},
     delivery::Allocation,
     notice::Notice,
-    plugin::{Checkpoint, Resource, Standing},
+    plugin::{Checkpoint, Inherited, Resource, Standing},
     pod::{GpuPod, Life},
     readiness::Readiness,
 };
@@ -18,6 +20,8 @@ pub struct Facts {
     /// By UID.
     pub pods: Option<BTreeMap<String, GpuPod>>,
     pub keyring: Option<Keyring>,
+    /// The cards that the Node closes to new pods.
+    pub cordoned: Option<Vec<CardId>>,
     pub sighting: Option<Sighting>,
     pub checkpoint: Result<Checkpoint, String>,
     pub standing: Standing,
@@ -27,7 +31,15 @@ pub struct Facts {
 impl Facts {
     pub fn new(checkpoint: Result<Checkpoint, String>) -> Self {
         let standing = Standing::default();
-        Self { pods: None, keyring: None, sighting: None, checkpoint, standing, stopping: false }
+        Self {
+            pods: None,
+            keyring: None,
+            cordoned: None,
+            sighting: None,
+            checkpoint,
+            standing,
+            stopping: false,
+        }
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &GpuPod> {
@@ -45,6 +57,31 @@ impl Facts {
 
     pub fn sample(&self) -> Option<&Sample> {
         self.sighting.as_ref()?.sample.as_ref().ok()
+    }
+
+    pub fn is_cordoned(&self, card: &CardId) -> bool {
+        self.cordoned.iter().flatten().any(|cordoned| cordoned == card)
+    }
+
+    /// What an earlier device plugin gave to pods that are not over.
+    fn inherited(&self) -> impl Iterator<Item = &Inherited> {
+        let all = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.inherited);
+        all.filter(|inherited| !self.is_over(&inherited.pod_uid))
+    }
+
+    /// Whether a pod has this card from an earlier device plugin.
+    pub fn is_inherited(&self, card: &CardState) -> bool {
+        self.inherited().any(|inherited| inherited.includes(card))
+    }
+
+    /// `survey` as the book must take it. A pod may fill an inherited card at any moment, however
+    /// idle it is now, so all of that card's memory counts as held outside Kerf.
+    pub fn with_inherited(&self, survey: &Survey) -> Survey {
+        let mut survey = survey.clone();
+        for state in survey.cards.iter_mut().filter(|state| self.is_inherited(state)) {
+            state.used = state.card.memory;
+        }
+        survey
     }
 
     /// The answers that the kubelet remembers.
@@ -100,8 +137,11 @@ impl Facts {
         if !self.is_displaced() {
             notices.extend(self.pods().filter_map(|pod| match &pod.life {
                 Life::Rejected(words) => Some(Notice::rejected(pod, words)),
+                Life::Static(uid) => Some(Notice::static_pod(&pod.id, uid)),
                 _ => None,
             }));
+            let heirs = self.inherited().filter_map(|inherited| self.pod(&inherited.pod_uid));
+            notices.extend(heirs.map(|pod| Notice::inherited(&pod.id)));
         }
         for excess in self.sample().iter().flat_map(|sample| &sample.excess) {
             let pod = self.pod(&excess.owner.pod_uid).filter(|pod| pod.life == Life::Active);
@@ -113,6 +153,7 @@ impl Facts {
 
 #[cfg(test)]
 mod tests {
+    use kerf_model::{Bytes, Card};
     use serde_json::json;
 
     use super::*;
@@ -130,6 +171,39 @@ mod tests {
         assert!(!with_pod(Life::Ending).is_over("u1"));
         assert!(with_pod(Life::Finished).is_over("u1"));
         assert!(with_pod(Life::Active).is_over("an earlier pod of the same name"));
+    }
+
+    #[test]
+    fn a_card_from_an_earlier_plugin_is_full_until_its_pod_is_over() {
+        let idle = |(minor, id)| CardState {
+            card: Card::new(CardId::new(id), minor, "Tesla T4", Bytes::gib(16)),
+            minor,
+            used: Bytes::ZERO,
+            processes: Vec::new(),
+        };
+        let cards = [(0, "GPU-aa"), (1, "GPU-bb")].map(idle).into();
+        let survey = Survey { cards, ..Survey::default() };
+        let seen = |life| {
+            let inherited = vec![Inherited { pod_uid: "u1".into(), cards: vec!["GPU-bb".into()] }];
+            let checkpoint = Ok(Checkpoint { inherited, ..Checkpoint::default() });
+            let facts = Facts { checkpoint, ..with_pod(life) };
+            let used = facts.with_inherited(&survey).cards.into_iter().map(|state| state.used);
+            (used.collect::<Vec<_>>(), facts.notices(false).len())
+        };
+        assert_eq!(seen(Life::Active), (vec![Bytes::ZERO, Bytes::gib(16)], 1));
+        assert_eq!(seen(Life::Finished), (vec![Bytes::ZERO; 2], 0));
+    }
+
+    #[test]
+    fn a_static_pod_is_told_under_the_uid_that_kubectl_describe_looks_for() {
+        let mut mirror = crate::pod::tests::pod(&json!({"nvidia.com/gpu": "1"}));
+        mirror.metadata.annotations =
+            Some([("kubernetes.io/config.mirror".into(), "5e1f".into())].into());
+        let notices = with_pod(GpuPod::new(&mirror).unwrap().life).notices(false);
+        let [Notice { pod: Some(pod), message, evict: false, .. }] = &notices[..] else {
+            panic!("{notices:?}")
+        };
+        assert!(pod.uid == "5e1f" && message.contains("DaemonSet"), "{notices:?}");
     }
 
     #[test]

@@ -22,7 +22,7 @@ use std::{
 
 use kerf_api::signing::Keyring;
 use kerf_host::{Book, Entry, FileError, Release};
-use kerf_model::{Bytes, Grant};
+use kerf_model::{Bytes, CardId, Grant};
 use tokio::sync::watch;
 
 use self::{booking::Waiting, facts::Facts, status::Outside};
@@ -41,6 +41,7 @@ use crate::{
 pub enum Input {
     Pods(BTreeMap<String, GpuPod>),
     Keys(Keyring),
+    Cordons(Vec<CardId>),
     Cards(Box<Sighting>),
     Plugin(News),
     Stop,
@@ -88,6 +89,7 @@ impl Node {
                 match input {
                     Input::Pods(pods) => facts.pods = Some(pods),
                     Input::Keys(keyring) => facts.keyring = Some(keyring),
+                    Input::Cordons(cards) => facts.cordoned = Some(cards),
                     Input::Cards(sighting) => (facts.sighting, is_fresh) = (Some(*sighting), true),
                     Input::Plugin(News::Standing(standing)) => facts.standing = standing,
                     Input::Plugin(News::Checkpoint) => facts.checkpoint = self.checkpoint(),
@@ -118,7 +120,8 @@ impl Node {
         let freed = self.free(facts, &mut entries);
         match facts.sample().filter(|_| is_fresh && !freed) {
             Some(sample) => {
-                let (waiting, survey) = (&mut measured.waiting, &sample.survey);
+                let (waiting, survey) =
+                    (&mut measured.waiting, &facts.with_inherited(&sample.survey));
                 if facts.obstacle().is_none()
                     && waiting.book(&self.book, &entries, survey, facts, &self.name)
                 {

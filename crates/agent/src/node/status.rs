@@ -12,23 +12,27 @@ use crate::{cards::Sighting, claim, plugin::Offer};
 /// The memory that no grant covers, on each card that has any.
 pub type Outside = BTreeMap<CardId, Bytes>;
 
-/// What counts as `nvidia.com/gpu`: the cards that are free, and those that pods hold whole.
+/// What counts as `nvidia.com/gpu`: the cards that are free and not cordoned, and those that pods
+/// hold whole or have from an earlier plugin.
 ///
 /// A pod that has ended counts until its room is freed. The scheduler may already have sent its
 /// successor, which should wait for the card and not be failed by the kubelet.
 pub fn offer(facts: &Facts, entries: &[Entry], outside: &Outside, before: &Offer) -> Offer {
     let is_free = |id: &CardId| {
-        !outside.contains_key(id) && !entries.iter().any(|entry| entry.footprint().contains_key(id))
+        !outside.contains_key(id)
+            && !facts.is_cordoned(id)
+            && !entries.iter().any(|entry| entry.footprint().contains_key(id))
     };
     let answering = facts.sample().map_or(&[][..], |sample| &sample.survey.cards);
     let free = answering.iter().filter(|state| is_free(&state.card.id)).count();
     let records = entries.iter().filter(|e| e.is_pod()).filter_map(|e| e.record.as_ref().ok());
     let held: usize = records.map(|record| claim::whole_count(&record.grant)).sum();
+    let inherited = answering.iter().filter(|state| facts.is_inherited(state)).count();
     let cards = match &facts.sighting {
         Some(Sighting { sample: Ok(_), lost, .. }) => answering.len() + lost.len(),
         _ => before.cards(),
     };
-    Offer::new(cards, free + held, &facts.taken_ids())
+    Offer::new(cards, free + held + inherited, &facts.taken_ids())
 }
 
 /// All of the `GpuNode`'s status but its conditions.

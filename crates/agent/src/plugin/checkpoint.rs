@@ -10,6 +10,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use kerf_host::CardState;
 use prost::Message;
 use serde::Deserialize;
 
@@ -24,6 +25,8 @@ pub const FILE: &str = "kubelet_internal_checkpoint";
 pub struct Checkpoint {
     /// Our answers. Those to pods that have ended stay until the kubelet next allocates.
     pub entries: Vec<Entry>,
+    /// The answers of a plugin that served the cards before us.
+    pub inherited: Vec<Inherited>,
     /// The healthy ids of `nvidia.com/gpu`, from whichever plugin last served it.
     pub registered: Vec<String>,
 }
@@ -33,6 +36,14 @@ pub struct Checkpoint {
 pub struct Entry {
     pub allocation: Allocation,
     pub device_ids: Vec<String>,
+}
+
+/// The cards that another plugin gave to a container.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inherited {
+    pub pod_uid: String,
+    /// In that plugin's words.
+    pub cards: Vec<String>,
 }
 
 /// Why the checkpoint cannot be used.
@@ -95,28 +106,42 @@ impl Checkpoint {
 
     fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let RawFile { data } = serde_json::from_slice(bytes).map_err(unknown_format)?;
-        let entries = data.pod_device_entries.into_iter().flatten();
         let registered = data.registered_devices.unwrap_or_default().remove(Resource::Whole.name());
-        Ok(Self {
-            entries: entries.filter_map(|raw| raw.ours().transpose()).collect::<Result<_, _>>()?,
-            registered: registered.flatten().unwrap_or_default(),
-        })
+        let registered = registered.flatten().unwrap_or_default();
+        let mut checkpoint = Self { registered, ..Self::default() };
+        data.pod_device_entries.into_iter().flatten().try_for_each(|raw| checkpoint.add(raw))?;
+        Ok(checkpoint)
     }
-}
 
-impl RawEntry {
-    fn ours(self) -> Result<Option<Entry>, Error> {
-        let Some(resource) = Resource::named(&self.resource_name) else { return Ok(None) };
-        let answer = STANDARD.decode(self.alloc_resp).map_err(unknown_format)?;
+    fn add(&mut self, raw: RawEntry) -> Result<(), Error> {
+        let Some(resource) = Resource::named(&raw.resource_name) else { return Ok(()) };
+        let answer = STANDARD.decode(raw.alloc_resp).map_err(unknown_format)?;
         let answer = Answer::decode(&answer[..]).map_err(unknown_format)?;
-        let owner = Owner { pod_uid: self.pod_uid, container: self.container_name, resource };
-        let device_ids = match self.device_ids {
+        let device_ids = match raw.device_ids {
             Some(RawIds::Flat(ids)) => ids,
             Some(RawIds::ByNumaNode(ids)) => ids.into_values().flatten().collect(),
             None => Vec::new(),
         };
-        Ok(AllocationId::of(&answer)
-            .map(|id| Entry { allocation: Allocation { id, owner }, device_ids }))
+        if let Some(id) = AllocationId::of(&answer) {
+            let owner = Owner { pod_uid: raw.pod_uid, container: raw.container_name, resource };
+            self.entries.push(Entry { allocation: Allocation { id, owner }, device_ids });
+        } else {
+            // HAMi's ids are only counters, and its answer names the cards that it chose.
+            let named = answer.envs.get("NVIDIA_VISIBLE_DEVICES").filter(|v| v.starts_with("GPU-"));
+            let cards = named.map_or(device_ids, |v| v.split(',').map(String::from).collect());
+            self.inherited.push(Inherited { pod_uid: raw.pod_uid, cards });
+        }
+        Ok(())
+    }
+}
+
+impl Inherited {
+    /// Plugins name a card by its UUID or, as GKE's does, by its device node. A suffix numbers a share.
+    pub fn includes(&self, state: &CardState) -> bool {
+        let node = format!("nvidia{}", state.minor);
+        self.cards.iter().any(|name| {
+            name.starts_with(state.card.id.as_str()) || name.split('/').next() == Some(&node)
+        })
     }
 }
 
@@ -126,6 +151,7 @@ fn unknown_format(error: impl ToString) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use kerf_model::{Bytes, Card, CardId};
     use serde_json::{Value, json};
 
     use super::*;
@@ -163,8 +189,35 @@ mod tests {
     #[test]
     fn another_plugins_answers_are_not_ours() {
         let theirs = entry("main", &json!(["GPU-1"]), &Answer::default());
-        assert_eq!(parse(&json!([theirs])).unwrap(), Checkpoint::default());
+        assert_eq!(parse(&json!([theirs])).unwrap().entries, []);
         assert_eq!(parse(&Value::Null).unwrap(), Checkpoint::default());
+    }
+
+    #[test]
+    fn the_cards_that_another_plugin_gave_out_are_known_in_each_plugins_words() {
+        let cards = [(0, "GPU-aa"), (1, "GPU-bb")].map(|(minor, id)| CardState {
+            card: Card::new(CardId::new(id), minor, "Tesla T4", Bytes::gib(16)),
+            minor,
+            used: Bytes::ZERO,
+            processes: Vec::new(),
+        });
+        let plugins = [
+            ("GPU-bb", "GPU-bb"),
+            ("GPU-bb::3", "/var/run/nvidia-container-devices"),
+            ("GPU-aa-7", "GPU-bb"),
+            ("nvidia1", ""),
+            ("nvidia1/vgpu0", ""),
+        ];
+        for (id, visible) in plugins {
+            let envs = [("NVIDIA_VISIBLE_DEVICES".into(), visible.into())].into();
+            let theirs = entry("main", &json!([id]), &Answer { envs, ..Answer::default() });
+            let inherited = parse(&json!([theirs])).unwrap().inherited;
+            assert_eq!(
+                cards.each_ref().map(|card| inherited[0].includes(card)),
+                [false, true],
+                "{id}"
+            );
+        }
     }
 
     #[test]

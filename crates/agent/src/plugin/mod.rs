@@ -15,7 +15,12 @@ use std::sync::Arc;
 use kerf_api::names::resource;
 use serde::{Deserialize, Serialize};
 
-pub use self::{checkpoint::Checkpoint, offer::Offer, registration::Plugin, rival::Rival};
+pub use self::{
+    checkpoint::{Checkpoint, Inherited},
+    offer::Offer,
+    registration::Plugin,
+    rival::Rival,
+};
 use crate::delivery::Manifest;
 
 /// What a container can ask the kubelet for.
