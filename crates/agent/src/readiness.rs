@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kerf_api::gpu_node::RIVAL_PLUGIN;
+
 use crate::plugin::Rival;
 
 /// The node's state, by the first link that is broken.
@@ -25,7 +27,7 @@ impl Readiness {
             Self::Stopping => "AgentStopping",
             Self::NoDriver(_) => "NoDriver",
             Self::DriverFault(_) => "DriverFault",
-            Self::Rival(_) => "RivalDevicePlugin",
+            Self::Rival(_) => RIVAL_PLUGIN,
             Self::Kubelet(_) => "KubeletFault",
             Self::Storage(_) => "StorageFault",
         }

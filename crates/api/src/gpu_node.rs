@@ -15,6 +15,9 @@ use crate::lease;
 /// The condition that the agent keeps: its driver works and it serves the kubelet.
 pub const READY: &str = "Ready";
 
+/// The reason of that condition while another device plugin serves the node's cards.
+pub const RIVAL_PLUGIN: &str = "RivalDevicePlugin";
+
 /// The condition that the controller keeps: the agent renews its Lease. Conditions are merged by
 /// type, so each side writes its own with server-side apply.
 pub const AGENT_LIVE: &str = "AgentLive";

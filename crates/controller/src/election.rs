@@ -1,15 +1,15 @@
 //! Which replica places pods.
 //!
 //! The replicas contend for one Lease. Each times it on its own monotonic clock and never reads
-//! the timestamps in it, so skewed clocks do no harm. A leader's mandate ends some seconds before
-//! any rival may take over, whether or not the leader is running at that moment to notice.
+//! the timestamps in it, so skewed clocks do no harm. A leader's mandate lapses some seconds before
+//! any rival may take over, whether or not the leader is running at that moment to notice. If it then
+//! finds the Lease still its own, nobody else has led, and it carries on where it paused: reading
+//! the whole cluster again is the last thing that a struggling API server needs.
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-    jiff::Timestamp,
+    api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
 };
 use kube::{Api, Client, ResourceExt, api::PostParams, core::ObjectMeta};
 use tokio::{sync::watch, time};
@@ -23,13 +23,13 @@ pub const PERIOD: Duration = Duration::from_secs(2);
 const MANDATE: Duration = Duration::from_secs(10);
 /// How long a rival must see the Lease unchanged before it takes over.
 const LEASE_SECONDS: u16 = 15;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// This replica's right to act, if it has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mandate {
-    /// How many mandates this replica has lost. What it believed under an earlier one is void.
-    lost: u64,
+    /// How often this replica has lost the Lease. What it believed before that is void.
+    pub lost: u64,
     until: Option<Instant>,
 }
 
@@ -39,14 +39,9 @@ impl Mandate {
         self.until.is_some_and(|until| now < until)
     }
 
-    /// How many mandates have ended by `now`.
-    pub fn lost(&self, now: Instant) -> u64 {
-        self.lost + u64::from(self.until.is_some_and(|until| now >= until))
-    }
-
-    /// Follows a renewal that was `sent`, and is known to have succeeded `now`.
-    fn renewed(self, sent: Instant, now: Instant) -> Self {
-        Self { lost: self.lost(now), until: Some(sent + MANDATE) }
+    /// Follows a renewal that succeeded. Rivals time it from no earlier than when it was `sent`.
+    fn renewed(self, sent: Instant) -> Self {
+        Self { until: Some(sent + MANDATE), ..self }
     }
 
     fn ended(self) -> Self {
@@ -62,6 +57,10 @@ struct Candidate {
 }
 
 impl Candidate {
+    fn holds(&self, lease: &Lease) -> bool {
+        lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref()) == Some(&self.identity)
+    }
+
     /// The Lease with this replica as its holder, unless another holds it still.
     fn claim(&mut self, mut lease: Lease, now: Instant, wall: Timestamp) -> Option<Lease> {
         let version = lease.resource_version().unwrap_or_default();
@@ -110,39 +109,13 @@ impl Election {
         self.mandate.subscribe()
     }
 
-    /// Takes the Lease when it is free and keeps it renewed, until the future is dropped.
-    pub async fn contend(&mut self) -> std::convert::Infallible {
-        loop {
-            let sent = Instant::now();
-            let outcome = time::timeout(REQUEST_TIMEOUT, self.try_to_lead()).await;
-            let (before, now) = (*self.mandate.borrow(), Instant::now());
-            let unless_expired = if before.holds(now) { before } else { before.ended() };
-            let after = match outcome {
-                Ok(Ok(true)) => before.renewed(sent, now),
-                Ok(Ok(false)) => before.ended(),
-                Ok(Err(kube::Error::Api(status))) if status.code == 409 => unless_expired,
-                Ok(Err(error)) => {
-                    warn!(%error, "cannot read or write the Lease {LEASE}");
-                    unless_expired
-                }
-                Err(_) => {
-                    warn!("no answer about the Lease {LEASE} in {REQUEST_TIMEOUT:?}");
-                    unless_expired
-                }
-            };
-            if after.lost != before.lost {
-                warn!("stepping down: the Lease {LEASE} was not renewed in time");
-            }
-            if after.holds(now) && !before.holds(now) {
-                info!(identity = self.candidate.identity, "leading");
-            }
-            self.mandate.send_replace(after);
-            time::sleep_until((sent + PERIOD).into()).await;
+    /// Takes the Lease when it is free and keeps it renewed. Once told to `stop` it frees the Lease,
+    /// so that a standby need not wait for it to expire.
+    pub async fn run(mut self, stop: impl Future) {
+        tokio::select! {
+            () = self.contend() => {}
+            _ = stop => {}
         }
-    }
-
-    /// Frees the Lease, if this replica holds it, so that a standby need not wait for it to expire.
-    pub async fn resign(self) {
         self.mandate.send_modify(|mandate| *mandate = mandate.ended());
         match time::timeout(REQUEST_TIMEOUT, self.release()).await {
             Ok(Ok(())) => {}
@@ -151,29 +124,48 @@ impl Election {
         }
     }
 
-    async fn try_to_lead(&mut self) -> kube::Result<bool> {
+    async fn contend(&mut self) {
+        loop {
+            let next = Instant::now() + PERIOD;
+            match time::timeout(REQUEST_TIMEOUT, self.try_to_lead()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => {}
+                Ok(Err(error)) => warn!(%error, "cannot read or write the Lease {LEASE}"),
+                Err(_) => warn!("no answer about the Lease {LEASE} in {REQUEST_TIMEOUT:?}"),
+            }
+            time::sleep_until(next.into()).await;
+        }
+    }
+
+    async fn try_to_lead(&mut self) -> kube::Result<()> {
         let found = self.leases.get_opt(LEASE).await?;
         let exists = found.is_some();
         let lease = found.unwrap_or_else(|| Lease {
             metadata: ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() },
             spec: None,
         });
-        match self.candidate.claim(lease, Instant::now(), Timestamp::now()) {
-            None => return Ok(false),
-            Some(lease) if exists => {
-                self.leases.replace(LEASE, &PostParams::default(), &lease).await?
-            }
-            Some(lease) => self.leases.create(&PostParams::default(), &lease).await?,
+        let before = *self.mandate.borrow();
+        if before.until.is_some() && !self.candidate.holds(&lease) {
+            warn!("stepping down: the Lease {LEASE} is no longer this replica's");
+            self.mandate.send_replace(before.ended());
+        }
+        let (sent, params) = (Instant::now(), PostParams::default());
+        match self.candidate.claim(lease, sent, Timestamp::now()) {
+            None => return Ok(()),
+            Some(lease) if exists => self.leases.replace(LEASE, &params, &lease).await?,
+            Some(lease) => self.leases.create(&params, &lease).await?,
         };
-        Ok(true)
+        if !self.mandate.borrow().holds(Instant::now()) {
+            info!(identity = self.candidate.identity, "leading");
+        }
+        self.mandate.send_modify(|mandate| *mandate = mandate.renewed(sent));
+        Ok(())
     }
 
     async fn release(&self) -> kube::Result<()> {
-        let Some(mut lease) = self.leases.get_opt(LEASE).await? else { return Ok(()) };
-        let ours =
-            |spec: &&mut LeaseSpec| spec.holder_identity.as_ref() == Some(&self.candidate.identity);
-        if let Some(spec) = lease.spec.as_mut().filter(ours) {
-            spec.holder_identity = None;
+        let found = self.leases.get_opt(LEASE).await?;
+        if let Some(mut lease) = found.filter(|lease| self.candidate.holds(lease)) {
+            lease.spec.get_or_insert_default().holder_identity = None;
             self.leases.replace(LEASE, &PostParams::default(), &lease).await?;
         }
         Ok(())
@@ -182,6 +174,8 @@ impl Election {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::coordination::v1::LeaseSpec;
+
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);
@@ -224,19 +218,17 @@ mod tests {
     #[test]
     fn a_frozen_leader_has_no_mandate_by_the_time_a_rival_may_take_over() {
         let start = Instant::now();
-        let mandate = Mandate::default().renewed(start, start);
+        let mandate = Mandate::default().renewed(start);
         assert!(mandate.holds(start + 9 * SECOND));
         assert!(!mandate.holds(start + (u32::from(LEASE_SECONDS) - 1) * SECOND));
     }
 
     #[test]
-    fn a_mandate_that_lapsed_counts_as_lost_even_if_the_next_renewal_succeeds() {
+    fn only_a_replica_that_has_led_has_anything_to_lose_and_a_late_renewal_loses_nothing() {
         let start = Instant::now();
-        let first = Mandate::default().renewed(start, start);
-        let (soon, late) = (start + 2 * SECOND, start + 60 * SECOND);
-        assert_eq!(first.renewed(soon, soon).lost(soon), 0);
-        assert_eq!(first.lost(late), 1);
-        assert_eq!(first.renewed(late, late).lost(late), 1);
-        assert_eq!(first.ended().ended().lost(late), 1);
+        let first = Mandate::default().ended().renewed(start);
+        assert_eq!(first.renewed(start + 60 * SECOND).lost, 0);
+        assert_eq!(first.ended().ended().lost, 1);
+        assert!(!first.ended().holds(start));
     }
 }

@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, future, pin::pin, time::Duration};
 
 use kube::{Client, Config};
-use tokio::{sync::watch, time};
+use tokio::{
+    sync::{oneshot, watch},
+    time,
+};
 use tracing::warn;
 
 use crate::{
@@ -55,7 +58,7 @@ pub async fn run(
 ) -> Result<(), Error> {
     // A write that is retried behind the scheduler's back may outlive its reason, or its leader.
     config.default_retry = false;
-    let client = Client::try_from(config)?;
+    let client = Client::try_from(config.clone())?;
     let Settings { namespace, identity, webhook, placeholder_card, placeholder_nodes } = settings;
     let placeholders = PlaceholderSettings {
         namespace: namespace.clone(),
@@ -64,8 +67,11 @@ pub async fn run(
         node_selector: placeholder_nodes,
     };
     let writer = Writer::new(client.clone(), identity.clone());
-    let mut election = Election::new(client.clone(), &namespace, identity);
+    // It has a connection and a task of its own, so that no amount of work makes a renewal late.
+    let election = Election::new(Client::try_from(config)?, &namespace, identity);
     let (mandate, stopping) = (election.mandate(), watch::Sender::new(false));
+    let (resign, resigned) = oneshot::channel::<()>();
+    let election = tokio::spawn(election.run(resigned));
 
     let terms = async {
         while !*stopping.borrow() {
@@ -98,13 +104,12 @@ pub async fn run(
     let outcome = tokio::select! {
         () = terms => Ok(()),
         () = stopped => Ok(()),
-        never = election.contend() => match never {},
         Err(error) = &mut admission => Err(error.into()),
     };
+    drop(resign);
     if outcome.is_ok() {
-        drop(tokio::join!(election.resign(), time::timeout(lame_duck, admission)));
-    } else {
-        election.resign().await;
+        drop(time::timeout(lame_duck, admission).await);
     }
+    drop(election.await);
     outcome
 }

@@ -60,7 +60,7 @@ impl Term<'_> {
     /// Schedules, whenever the replica leads, until the term ends or the replica is told to stop.
     pub async fn run(mut self, namespace: &str) -> Result<(), Error> {
         let started = Instant::now();
-        let lost = self.mandate.borrow().lost(started);
+        let lost = self.mandate.borrow().lost;
         let keys = Keys::load(self.client, namespace).await?;
         let mut sources = discover(self.client).await?;
         sources.extend([Source::leases(namespace), Source::webhook()]);
@@ -78,7 +78,7 @@ impl Term<'_> {
 
         loop {
             let mandate = *self.mandate.borrow();
-            if mandate.lost(Instant::now()) != lost {
+            if mandate.lost != lost {
                 return Ok(());
             }
             while flight.has_room() && mandate.holds(Instant::now()) {

@@ -8,7 +8,9 @@ use std::{
 use k8s_openapi::api::core::v1::Node;
 use kerf_api::{
     dialect,
-    gpu_node::{AGENT_LIVE, CardStatus, GpuNode, GpuNodeSpec, GpuNodeStatus, READY, Refused},
+    gpu_node::{
+        AGENT_LIVE, CardStatus, GpuNode, GpuNodeSpec, GpuNodeStatus, READY, RIVAL_PLUGIN, Refused,
+    },
     lease,
 };
 use kerf_model::{Card, CardId, GrantId, Load};
@@ -29,6 +31,8 @@ struct Report {
     refused: Vec<Refused>,
     /// Why its agent says that it is not ready.
     unready: Option<String>,
+    /// Whether that is because another device plugin serves the node.
+    displaced: bool,
     /// The reason and message of its `AgentLive` condition.
     verdict: Option<(String, String)>,
 }
@@ -107,14 +111,17 @@ impl Nodes {
 
     /// What a grant takes, in words that follow the name of its node.
     pub fn describe(&self, node: &str, cards: &Loads) -> String {
-        let parts = cards.iter().filter_map(|(id, load)| {
-            let card = self.card(node, id)?;
+        let found = cards.iter().filter_map(|(id, load)| Some((self.card(node, id)?, load)));
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|(card, _)| card.index);
+        let parts = found.into_iter().enumerate().map(|(at, (card, load))| {
             let part = match load {
                 Load { exclusive: true, .. } => "all".into(),
                 Load { memory, compute: 0, .. } => memory.to_string(),
                 Load { memory, compute, .. } => format!("{memory} and {compute}% compute"),
             };
-            Some(format!(", with {part} of card {} ({})", card.index, card.model))
+            let link = if at == 0 { ", with" } else { "," };
+            format!("{link} {part} of card {} ({})", card.index, card.model)
         });
         parts.collect()
     }
@@ -194,8 +201,11 @@ impl Nodes {
                 unhealthy.or_else(|| cordoned.contains(&card.id).then(|| "cordoned".into()));
             CardState { card: card.clone(), closed, outside: *outside }
         };
-        let cards = self.reports.get(node)?.cards.iter().map(state).collect();
-        Some(Gpus { cards, withdrawn: self.withdrawn(node), ceded: false })
+        let report = self.reports.get(node)?;
+        // The rival knows nothing of the book, and would hand out cards that are in it.
+        let ceded = report.displaced && report.book.is_empty();
+        let cards = report.cards.iter().map(state).collect();
+        Some(Gpus { cards, withdrawn: self.withdrawn(node), ceded })
     }
 }
 
@@ -206,6 +216,7 @@ impl Report {
             Some(ready) => Some(format!("its agent is not ready: {}", ready.message)),
             None => Some("its agent has not reported on its cards yet".into()),
         };
+        let displaced = status.condition(READY).is_some_and(|ready| ready.reason == RIVAL_PLUGIN);
         let verdict = status.condition(AGENT_LIVE).map(|c| (c.reason.clone(), c.message.clone()));
         let GpuNodeStatus { cards, grants, refused, .. } = status;
         let book = (grants.into_iter())
@@ -215,7 +226,7 @@ impl Report {
                 cards: entry.cards.into_iter().collect(),
             })
             .collect();
-        Self { spec, cards, book, refused, unready, verdict }
+        Self { spec, cards, book, refused, unready, displaced, verdict }
     }
 
     fn mentions(&self) -> impl Iterator<Item = &GrantId> {

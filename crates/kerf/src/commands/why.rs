@@ -1,13 +1,10 @@
 //! `kerf why`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::connection::Connection;
+use super::{connection::Connection, output::Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,12 +16,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     connection: Connection,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,14 +46,7 @@ impl Args {
         let client = self.connection.client().await?;
         let namespace = self.pod.namespace.as_deref().unwrap_or(client.default_namespace());
         let report = kerf_controller::why(&client, namespace, &self.pod.name).await?;
-        let text = match self.output {
-            Output::Text => report.to_string(),
-            Output::Json => serde_json::to_string_pretty(&report)? + "\n",
-        };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        }
+        self.output.print(&report)
     }
 }
 

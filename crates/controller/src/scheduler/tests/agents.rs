@@ -34,6 +34,15 @@ fn a_node_whose_lease_is_gone_or_whose_agent_is_not_ready_is_withdrawn_at_once()
 }
 
 #[test]
+fn a_node_whose_agent_gives_way_to_a_rival_plugin_still_takes_whole_card_pods() {
+    let mut world = World::new(&[&[80]]);
+    let displaced = condition("Ready", false, "RivalDevicePlugin", "another plugin is here");
+    world.report("n1", |status| status["conditions"][0] = displaced);
+    world.apply([slice("part", 10), whole("a")]);
+    assert_eq!((world.node_of("a"), world.grant("a"), world.node_of("part")), ("n1", None, ""));
+}
+
+#[test]
 fn the_agents_of_a_large_cluster_are_asked_once_to_renew_less_often() {
     let mut world = World::new(&[&[80][..]; 51]);
     world.wait(10);

@@ -42,11 +42,14 @@ fn the_lowest_pod_is_evicted_once_and_the_room_is_held_for_the_preemptor() {
 #[test]
 fn a_restart_neither_evicts_again_nor_gives_the_held_room_away() {
     let mut world = busy();
+    world.book("low");
     world.apply([ranked("high", 45, 9), ranked("sneak", 10, 0)]);
     world.restart();
     world.wait(3);
-    assert_eq!((evicted(&world), world.node_of("sneak")), (vec!["low"], ""));
     world.delete("low");
+    assert_eq!((evicted(&world), world.node_of("sneak")), (vec!["low"], ""));
+    world.report("n1", |status| status["grants"] = json!([]));
+    world.settle();
     assert_eq!(world.node_of("high"), "n1");
 }
 
