@@ -123,7 +123,9 @@ impl Cluster {
             let bound = self.node(id).tenants.iter().filter(|t| !t.yields_to(shape.priority));
             let (cards, slices) = (bound.flat_map(|tenant| &tenant.resident))
                 .map(|pod| &pod.footprint.requests)
-                .fold((wanted.cards, wanted.slices), |sum, r| (sum.0 + r.cards, sum.1 + r.slices));
+                .fold((wanted.cards, wanted.slices), |(cards, slices), more| {
+                    (cards.saturating_add(more.cards), slices.saturating_add(more.slices))
+                });
             let advertised = facts.is_some_and(|facts| {
                 (wanted.cards == 0 || cards <= facts.allocatable.cards)
                     && (wanted.slices == 0 || slices <= facts.allocatable.slices)

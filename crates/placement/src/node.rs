@@ -68,6 +68,8 @@ pub(crate) struct Tenant {
     pub awaits: Option<Vec<GrantId>>,
     /// What it takes of the card at each position.
     pub loads: Vec<(usize, Load)>,
+    /// Whether it has ever been a pod, as a `kerf run` has not.
+    was_pod: bool,
 }
 
 impl Node {
@@ -87,11 +89,13 @@ impl Node {
     pub fn edit<T>(&mut self, id: &GrantId, change: impl FnOnce(&mut Tenant) -> T) -> T {
         let at = self.tenants.iter().position(|tenant| tenant.id == *id).unwrap_or_else(|| {
             let (resident, booked, awaits) = (None, None, None);
-            self.tenants.push(Tenant { id: id.clone(), resident, booked, awaits, loads: vec![] });
+            let (id, loads) = (id.clone(), Vec::new());
+            self.tenants.push(Tenant { id, resident, booked, awaits, loads, was_pod: false });
             self.tenants.len() - 1
         });
         let tenant = &mut self.tenants[at];
         let outcome = change(tenant);
+        tenant.was_pod |= tenant.resident.is_some();
         tenant.locate(cards_of(&self.gpus));
         if tenant.resident.is_none() && tenant.booked.is_none() {
             self.tenants.remove(at);
@@ -114,12 +118,15 @@ impl Node {
     }
 
     /// By tenant, whether a preemptor of this priority, which has evicted `awaited`, can count on
-    /// its room. A victim stays in the book for a while after its pod is gone.
+    /// its room. A pod stays in the book for a while after it is gone.
     pub fn leaving(&self, priority: i32, awaited: &[GrantId]) -> Vec<bool> {
         let victims = self.tenants.iter().flat_map(|tenant| tenant.awaits.iter().flatten());
         let victims: Vec<&GrantId> = victims.chain(awaited).collect();
         let leaves = |tenant: &Tenant| {
-            tenant.yields_to(priority) || tenant.is_terminating() || victims.contains(&&tenant.id)
+            tenant.yields_to(priority)
+                || tenant.is_terminating()
+                || (tenant.was_pod && tenant.resident.is_none())
+                || victims.contains(&&tenant.id)
         };
         self.tenants.iter().map(leaves).collect()
     }

@@ -166,7 +166,8 @@ impl<'a> Search<'a> {
         let mut out = self.gone.clone();
         undecided.iter().for_each(|&(at, _)| out[at] = false);
         let for_host = |free: u64, wanted: u64, part: fn(&Resources) -> u64| {
-            let freed: u64 = self.pods(|at| out[at]).map(|pod| part(&pod.requests)).sum();
+            let freed =
+                self.pods(|at| out[at]).map(|pod| part(&pod.requests)).fold(0, u64::saturating_add);
             let sizes = undecided.iter().map(|(_, pod)| part(&pod.footprint.requests));
             fewest(sizes, wanted.saturating_sub(free).saturating_sub(freed))
         };

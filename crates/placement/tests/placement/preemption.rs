@@ -130,3 +130,25 @@ fn the_fewest_victims_are_found_among_a_hundred_pods() {
     let evicted = victims(&mut cluster, &slice("p", 36).ranked(1), &[]);
     assert_eq!(evicted.unwrap(), "5.0 5.1 5.2 5.3");
 }
+
+#[test]
+fn nobody_is_evicted_for_room_that_an_ended_pod_is_about_to_give_back() {
+    let (mut cluster, pod) = (full(), slice("p", 20).ranked(9));
+    cluster.set_book("n1", vec![booked("high", "n1/1", 24)]);
+    cluster.remove_pod(&GrantId::new("high"));
+    assert_eq!(cluster.decide(&pod), None);
+    assert_eq!(victims(&mut cluster, &pod, &[]).unwrap(), "");
+}
+
+#[test]
+fn pods_bound_by_hand_with_absurd_requests_do_not_stop_the_search() {
+    let mut cluster = cluster(&[1]);
+    put(&mut cluster, "n1", 0, slice("low", 40));
+    for name in ["a", "b"] {
+        let mut leaving = put(&mut cluster, "n1", 0, slice(name, 1));
+        let footprint = Arc::make_mut(&mut leaving.footprint);
+        (footprint.requests.cpu, footprint.terminating) = (u64::MAX, true);
+        cluster.set_pod("n1", leaving);
+    }
+    assert_eq!(victims(&mut cluster, &slice("p", 20).ranked(9), &[]).unwrap(), "low");
+}
