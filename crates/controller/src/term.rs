@@ -5,15 +5,18 @@
 //! next, which starts from fresh lists.
 
 use std::{
+    collections::HashMap,
+    future,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use k8s_openapi::jiff::Timestamp;
+use kerf_model::GrantId;
 use kube::Client;
 use tokio::{
-    sync::{Semaphore, mpsc, watch},
+    sync::{Semaphore, mpsc, oneshot, watch},
     task::{self, JoinSet},
     time::{self, MissedTickBehavior},
 };
@@ -96,7 +99,10 @@ impl Term<'_> {
                 Some((write, outcome)) = flight.landed() => {
                     scheduler.finished(write, outcome, Instant::now());
                 }
-                _ = ticks.tick() => scheduler.tick(Instant::now()),
+                _ = ticks.tick() => {
+                    scheduler.tick(Instant::now());
+                    flight.volume_waits.retain(|pod, _| scheduler.awaits_volumes(pod));
+                }
                 () = task::yield_now(), if busy => {}
                 () = &mut replaced => break info!("the signing keys have changed; starting afresh"),
                 _ = self.stop.wait_for(|stop| *stop) => break,
@@ -116,11 +122,14 @@ struct Flight {
     writer: Writer,
     window: Arc<Semaphore>,
     writes: JoinSet<(Write, Outcome)>,
+    /// Dropping a pod's sender ends the wait for its volumes, which frees them for other pods.
+    volume_waits: HashMap<GrantId, oneshot::Sender<()>>,
 }
 
 impl Flight {
     fn new(writer: Writer) -> Self {
-        Self { writer, window: Arc::new(Semaphore::new(WINDOW)), writes: JoinSet::new() }
+        let window = Arc::new(Semaphore::new(WINDOW));
+        Self { writer, window, writes: JoinSet::new(), volume_waits: HashMap::new() }
     }
 
     fn has_room(&self) -> bool {
@@ -129,8 +138,9 @@ impl Flight {
 
     fn launch(&mut self, write: Write) {
         let (writer, place) = (self.writer.clone(), Arc::clone(&self.window).try_acquire_owned());
+        let unwanted = self.until_unwanted(&write);
         self.writes.spawn(async move {
-            let outcome = {
+            let sent = async {
                 let mut sending = pin!(writer.send(&write));
                 let prompt = time::timeout(SLOW, &mut sending).await;
                 drop(place);
@@ -139,8 +149,28 @@ impl Flight {
                     Err(_) => sending.await,
                 }
             };
+            let outcome = tokio::select! {
+                outcome = sent => outcome,
+                () = unwanted => Err("the pod no longer waits for it".into()),
+            };
             (write, outcome)
         });
+    }
+
+    /// Only a wait for volumes is ever given up: any other write's outcome must be known.
+    fn until_unwanted(&mut self, write: &Write) -> impl Future<Output = ()> + use<> {
+        let mut receiver = None;
+        if let Write::Volumes { pod, .. } = write {
+            let (wanted, dropped) = oneshot::channel();
+            self.volume_waits.insert(pod.id.clone(), wanted);
+            receiver = Some(dropped);
+        }
+        async move {
+            match receiver {
+                Some(dropped) => _ = dropped.await,
+                None => future::pending().await,
+            }
+        }
     }
 
     async fn landed(&mut self) -> Option<(Write, Outcome)> {
@@ -154,5 +184,33 @@ impl Flight {
         if time::timeout(DRAIN, all).await.is_err() {
             info!("abandoning {} writes", self.writes.len());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kerf_placement::constraints::{ClaimBinding, Key, VolumePlan};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::scheduler::PodRef;
+
+    #[tokio::test]
+    async fn a_wait_for_volumes_ends_once_it_is_no_longer_wanted() {
+        let mute = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", mute.local_addr().unwrap()).parse().unwrap();
+        let client = Client::try_from(kube::Config::new(url)).unwrap();
+        let mut flight = Flight::new(Writer::new(client, "replica".into()));
+        let claim =
+            ClaimBinding { claim: Key::new("default", "data"), uid: "c".into(), volume: None };
+        flight.launch(Write::Volumes {
+            pod: PodRef { id: GrantId::new("a"), path: "default/a".into() },
+            plan: VolumePlan { bindings: vec![claim], ..VolumePlan::default() },
+        });
+        let _unanswered = mute.accept().await.unwrap();
+
+        flight.volume_waits.clear();
+        let (_, outcome) = flight.landed().await.unwrap();
+        assert_eq!(outcome, Err("the pod no longer waits for it".into()));
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use kerf_placement::constraints::{self, StorageChange, StorageKind, VolumePlan};
+use kerf_model::GrantId;
+use kerf_placement::constraints::{self, Refusal, StorageChange, StorageKind, VolumePlan};
 
-use super::{Outcome, PodRef, Scheduler, waiting::Stage};
+use super::{Outcome, PodRef, Scheduler, pods::Home, waiting::Stage};
 use crate::watch::{Key, Kind};
 
 impl Scheduler {
@@ -27,7 +28,31 @@ impl Scheduler {
         self.change_storage(StorageChange::Removed(kind, key));
     }
 
-    /// Goes on to the Binding, unless the node has been withdrawn in the minutes that this can take.
+    /// Whether a pod's Binding still waits for its volumes.
+    pub fn awaits_volumes(&self, pod: &GrantId) -> bool {
+        let stage = self.waits.get(pod).map(|wait| &wait.stage);
+        matches!(stage, Some(Stage::Placing { binding: Some(_) }))
+    }
+
+    /// Why binding a pod to its node now would lose it. Other schedulers cannot see the room that
+    /// is taken for it, and the kubelet fails for good a pod that does not fit.
+    fn spoiled(&self, pod: &GrantId) -> Option<String> {
+        let (Home { node, resident, .. }, wait) = (self.homes.get(pod)?, self.waits.get(pod)?);
+        self.nodes.withdrawn(node).or_else(|| {
+            let filter = self.cluster.index().filter(&wait.pod.shape.constraints).ok()?;
+            match filter.check_without(self.cluster.node_id(node)?, &[&resident.footprint]) {
+                Err(
+                    refusal @ (Refusal::NodeUnknown
+                    | Refusal::TooFull { .. }
+                    | Refusal::TooManyPods { .. }
+                    | Refusal::PortTaken(_)),
+                ) => Some(refusal.to_string()),
+                _ => None,
+            }
+        })
+    }
+
+    /// Goes on to the Binding, unless the node was lost in the minutes that this can take.
     pub(super) fn volumes_ended(
         &mut self,
         pod: PodRef,
@@ -35,13 +60,14 @@ impl Scheduler {
         outcome: Outcome,
         now: Instant,
     ) {
+        let spoiled = self.spoiled(&pod.id);
         self.cluster.index_mut().storage_mut().forget(plan);
         self.line.stir_if(outcome.is_err());
         let Some((wait, home)) = self.waits.get_mut(&pod.id).zip(self.homes.get(&pod.id)) else {
             return;
         };
         let Stage::Placing { binding } = &mut wait.stage else { return };
-        match (outcome, self.nodes.withdrawn(&home.node)) {
+        match (outcome, spoiled) {
             (Ok(()), None) => self.follow_ups.extend(binding.take().map(|write| *write)),
             (Ok(()), Some(reason)) => {
                 let why = format!("its volumes are ready on {}, but {reason}", home.node);

@@ -7,4 +7,5 @@ mod placing;
 mod preemption;
 mod quota;
 mod telling;
+mod volumes;
 mod world;
