@@ -164,9 +164,8 @@ impl Scheduler {
             }
             (Write::Grant { pod, .. }, Err(error)) => self.grant_failed(&pod.id, &error, now),
             (Write::Waiting { pod, .. }, Err(_)) => self.untell(&pod.id),
-            (Write::Evict { victim, preemptor, .. }, Err(error)) => {
-                let why = format!("evicting {} to make room failed: {error}", victim.path);
-                self.retreat(&preemptor.id, &why, now);
+            (Write::Evict { victim, preemptor, node }, Err(error)) => {
+                self.eviction_failed(&victim, &preemptor.id, &node, &error, now);
             }
             (Write::AgentLive { node, .. } | Write::LeasePeriod { node, .. }, Err(_)) => {
                 self.nodes.review(&node);

@@ -243,18 +243,24 @@ impl Scheduler {
     /// The waiting slices that a new node would help, by what they ask of that node.
     fn stood_in_for(&self, card: &Card) -> BTreeMap<&str, Vec<&kerf_placement::Pod>> {
         let queue = &self.line.queue;
+        let members = |group| queue.members(group).filter_map(|id| self.waits.get(id));
+        // A filter can cost a pass over the nodes, so one pod answers for its group.
+        let could_use_a_node = |wait: &Wait| {
+            wait.node_terms.is_some()
+                && wait.held.is_none()
+                && Charge::on(&wait.pod.shape.request, card).is_some()
+                && self.cluster.index().filter(&wait.pod.shape.constraints).is_ok()
+        };
         let groups = queue.stuck(|_| true).into_iter();
-        let waits =
-            groups.flat_map(|group| queue.members(group)).filter_map(|id| self.waits.get(id));
+        let waits = groups
+            .filter(|&group| members(group).next().is_some_and(could_use_a_node))
+            .flat_map(members);
         let mut quotas = self.quotas.clone();
         let mut helped = |wait: &&Wait| {
             let shape = &wait.pod.shape;
             let namespace = &shape.constraints.footprint.namespace;
             let Some(charge) = Charge::on(&shape.request, card) else { return false };
-            let helped = wait.node_terms.is_some()
-                && wait.held.is_none()
-                && self.cluster.index().filter(&shape.constraints).is_ok()
-                && quotas.admit(namespace, charge, Charge::default()).is_ok();
+            let helped = quotas.admit(namespace, charge, Charge::default()).is_ok();
             if helped {
                 quotas.exchange(namespace, Charge::default(), charge);
             }

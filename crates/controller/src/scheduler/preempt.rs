@@ -4,16 +4,16 @@
 //! Eviction API, so a budget holds even where what was known of it was out of date.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Instant,
 };
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kerf_model::GrantId;
-use kerf_placement::{Budget, Pod, Resident, constraints::LabelSelector};
+use kerf_placement::{Budget, Placement, Pod, Resident, constraints::LabelSelector};
 use kube::ResourceExt;
 
-use super::{PodRef, Scheduler, Write, waiting::Stage};
+use super::{PodRef, Scheduler, Write, pods::Home, quota::Charge, waiting::Stage};
 use crate::watch::Key;
 
 /// What decides whether anyone can be evicted.
@@ -23,6 +23,8 @@ pub struct Preemptions {
     priorities: BTreeMap<i32, usize>,
     /// By namespace and name: whom each budget covers, and how many of them may go.
     budgets: HashMap<(String, String), (LabelSelector, u32)>,
+    /// The victims that the budgets may not have counted yet.
+    evicting: HashSet<GrantId>,
 }
 
 impl Preemptions {
@@ -41,15 +43,33 @@ impl Preemptions {
         self.priorities.range(..priority).next().is_some()
     }
 
-    fn budgets(&self) -> Vec<Budget<'_>> {
-        let budgets = self.budgets.iter().map(|((namespace, _), (selector, allowed))| {
-            let covers = move |pod: &Resident| {
-                *pod.footprint.namespace == **namespace && selector.matches(&pod.footprint.labels)
-            };
-            Budget { allowed: *allowed, covers: Box::new(covers) }
+    /// What is left of each budget once the evictions under way are counted.
+    fn budgets(&mut self, homes: &HashMap<GrantId, Home>) -> Vec<Budget<'_>> {
+        // The API server charges a budget before it starts the pod terminating.
+        let unmoved = |id: &GrantId| {
+            homes.get(id).map(|home| &home.resident).filter(|pod| !pod.footprint.terminating)
+        };
+        self.evicting.retain(|id| unmoved(id).is_some());
+        let (known, evicting) = (&self.budgets, &self.evicting);
+        let budgets = known.iter().map(|((namespace, _), (selector, allowed))| {
+            let covers = move |pod: &Resident| covers(namespace, selector, pod);
+            let victims = evicting.iter().filter_map(unmoved).filter(|pod| covers(pod));
+            let allowed = victims.fold(*allowed, |left, _| left.saturating_sub(1));
+            Budget { allowed, covers: Box::new(covers) }
         });
-        budgets.collect()
+        // It refuses to evict a pod that has several budgets, whatever they allow.
+        let has_several = move |pod: &Resident| {
+            let its = known
+                .iter()
+                .filter(|((namespace, _), (selector, _))| covers(namespace, selector, pod));
+            its.count() > 1
+        };
+        budgets.chain([Budget { allowed: 0, covers: Box::new(has_several) }]).collect()
     }
+}
+
+fn covers(namespace: &str, selector: &LabelSelector, pod: &Resident) -> bool {
+    *pod.footprint.namespace == *namespace && selector.matches(&pod.footprint.labels)
 }
 
 impl Scheduler {
@@ -77,8 +97,8 @@ impl Scheduler {
             return false;
         }
         self.line.searched(self.nodes.count(), now);
-        let found = self.cluster.preempt(pod, &self.preemptions.budgets());
-        let found = found.filter(|found| self.within_quota(pod, &found.placement).is_ok());
+        let found = self.cluster.preempt(pod, &self.preemptions.budgets(&self.homes));
+        let found = found.filter(|found| self.quota_will_allow(pod, &found.placement));
         let Some(found) = found else {
             self.release_room(&pod.id);
             return false;
@@ -88,6 +108,7 @@ impl Scheduler {
         }
         self.cluster.nominate(pod, &found);
         self.epoch += 1;
+        self.preemptions.evicting.extend(found.victims.iter().map(|victim| victim.id.clone()));
         self.follow_ups.extend(found.victims.into_iter().map(|victim| Write::Evict {
             victim: PodRef { id: victim.id, path: victim.name },
             preemptor: preemptor.clone(),
@@ -100,6 +121,38 @@ impl Scheduler {
             self.advance(&pod.id, Stage::Due);
         }
         held.is_none()
+    }
+
+    /// Whether the quota will still allow the pod once its namespace's other preemptors are placed.
+    fn quota_will_allow(&self, pod: &Pod, placement: &Placement) -> bool {
+        let namespace = &pod.shape.constraints.footprint.namespace;
+        if !self.quotas.limits(namespace) {
+            return true;
+        }
+        let others = (self.waits.values())
+            .filter_map(|wait| Some((&wait.pod, wait.held.as_ref()?)))
+            .filter(|(other, _)| other.id != pod.id)
+            .filter(|(other, _)| other.shape.constraints.footprint.namespace == *namespace);
+        let all = others.chain([(pod, placement)]);
+        let cards = all.flat_map(|(pod, placement)| pod.resident(placement).cards).collect();
+        self.quotas.admit(namespace, Charge::of(&cards), Charge::default()).is_ok()
+    }
+
+    /// Gives up the room held on that node. A preemptor that has found other room meanwhile keeps it.
+    pub(super) fn eviction_failed(
+        &mut self,
+        victim: &PodRef,
+        preemptor: &GrantId,
+        node: &str,
+        error: &str,
+        now: Instant,
+    ) {
+        self.line.stir_if(self.preemptions.evicting.remove(&victim.id));
+        let held = self.waits.get(preemptor).and_then(|wait| wait.held.as_ref());
+        if held.is_some_and(|held| *held.node == *node) {
+            let why = format!("evicting {} to make room failed: {error}", victim.path);
+            self.retreat(preemptor, &why, now);
+        }
     }
 
     pub(super) fn release_room(&mut self, id: &GrantId) {

@@ -10,7 +10,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kerf_api::dialect::{QUOTA_COMPUTE, QUOTA_MEMORY_MIB};
-use kerf_model::{Bytes, Card, Quantity, Request, peak};
+use kerf_model::{Bytes, Card, Load, Quantity, Request, peak};
 use kerf_placement::{Loads, constraints::Name};
 use kube::ResourceExt;
 
@@ -33,9 +33,11 @@ impl Charge {
     }
 
     /// What a request would take on cards like this one, were its containers to share none.
+    /// Nothing if such cards cannot serve it.
     pub fn on(request: &Request, card: &Card) -> Option<Self> {
         let loads = request.containers.iter().map(|container| {
             let load = container.ask.share_of(card).ok()?.load();
+            card.admits(Load::default(), load).ok()?;
             Some((container.phase, (0..container.cards).map(|_| load).sum()))
         });
         let load = peak(loads.collect::<Option<Vec<_>>>()?);
@@ -93,6 +95,11 @@ impl Quotas {
             self.limits.remove(key.namespace.as_str());
         }
         removed
+    }
+
+    /// Whether the namespace has a GPU quota.
+    pub fn limits(&self, namespace: &str) -> bool {
+        self.limits.contains_key(namespace)
     }
 
     /// Counts `after` in place of `before`.

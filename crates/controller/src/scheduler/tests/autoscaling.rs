@@ -90,3 +90,11 @@ fn a_card_is_named_by_model_size_or_both_and_an_unknown_model_is_refused_with_th
     assert_mentions(&"B900".parse::<PlaceholderCard>().unwrap_err(), &["B900=SIZE", "L40S"]);
     assert!("A100=plenty".parse::<PlaceholderCard>().is_err());
 }
+
+#[test]
+fn a_crowd_that_is_too_large_for_the_card_keeps_no_other_pod_from_asking_for_a_node() {
+    let mut world = empty_cluster();
+    world.apply((0..1000).map(|n| slice(&format!("huge{n}"), 60)).chain(eight()));
+    world.wait(3);
+    assert_eq!(placeholders(&world).len(), 2);
+}

@@ -88,6 +88,46 @@ fn an_eviction_that_is_refused_releases_the_room_and_says_why() {
 }
 
 #[test]
+fn an_eviction_that_fails_late_frees_no_room_that_the_preemptor_has_found_since() {
+    let mut world = busy();
+    world.add(ranked("high", 45, 9));
+    let eviction = world.next_write().unwrap();
+    world.observe_deletion("middle");
+    let binding = world.next_write().unwrap();
+    assert_eq!(binding.to_string(), "bind default/high to n1");
+    world.scheduler.finished(eviction, Err("too late".into()), world.now);
+    world.apply([ranked("sneak", 45, 0)]);
+    assert_eq!(world.node_of("sneak"), "");
+}
+
+#[test]
+fn two_preemptors_do_not_both_spend_the_one_eviction_that_a_budget_allows() {
+    let mut world = World::new(&[&[80], &[80]]);
+    world.apply(["a", "b"].map(|name| {
+        let mut pod = ranked(name, 80, 1);
+        pod["metadata"]["labels"]["app"] = json!("pair");
+        pod
+    }));
+    protect(&mut world, "pair", 1);
+    ["x", "y"].into_iter().for_each(|name| world.add(ranked(name, 80, 9)));
+    let in_flight = std::iter::from_fn(|| world.next_write());
+    assert_eq!(in_flight.filter(|write| matches!(write, Write::Evict { .. })).count(), 1);
+}
+
+#[test]
+fn a_pod_under_two_budgets_is_passed_over_since_the_api_server_would_refuse() {
+    let mut world = busy();
+    protect(&mut world, "low", 1);
+    world.show::<PodDisruptionBudget>(json!({
+        "metadata": {"namespace": "default", "name": "everyone"},
+        "spec": {"selector": {}},
+        "status": {"disruptionsAllowed": 2},
+    }));
+    world.apply([ranked("high", 45, 9)]);
+    assert_eq!(evicted(&world), ["middle"]);
+}
+
+#[test]
 fn deleting_the_preemptor_releases_its_room() {
     let mut world = busy();
     world.apply([ranked("high", 45, 9), ranked("small", 10, 0)]);

@@ -67,3 +67,17 @@ fn nobody_is_evicted_for_a_pod_that_its_quota_would_stop() {
     world.apply([with(slice("a", 10), "priority", 9)]);
     assert_eq!(world.count("evict"), 0);
 }
+
+#[test]
+fn only_as_many_replicas_evict_as_the_quota_has_room_for() {
+    let mut world = World::new(&[&[80, 80, 80]]);
+    world.apply(["x", "y", "z"].map(|name| {
+        let mut neighbour = slice(name, 80);
+        neighbour["metadata"]["namespace"] = json!("other");
+        neighbour
+    }));
+    limit(&mut world, "gpumem", "160Gi");
+    world.apply(["a", "b", "c"].map(|name| with(slice(name, 80), "priority", 9)));
+    world.wait(3);
+    assert_eq!(world.count("evict"), 2);
+}

@@ -191,11 +191,15 @@ impl World {
     }
 
     pub fn delete(&mut self, name: &str) {
+        self.observe_deletion(name);
+        self.settle();
+    }
+
+    pub fn observe_deletion(&mut self, name: &str) {
         let metadata = self.pods.remove(name).unwrap()["metadata"].take();
         let [namespace, name, uid] =
             ["namespace", "name", "uid"].map(|f| text(&metadata[f]).into());
         self.observe(Change::Deleted(Kind::Pod, Key { namespace, name, uid }));
-        self.settle();
     }
 
     /// Lets so many seconds pass.
