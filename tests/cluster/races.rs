@@ -207,3 +207,69 @@ fn a_denied_binding_leaks_nothing_and_delays_no_other_pod() {
         t.report("next").assert_held_to(70 * GI);
     });
 }
+
+/// Has each Binding of the pod `loser` held up for ten seconds, by a webhook that never answers.
+/// Returns a count of the calls that it has had.
+fn delay_bindings(t: &Scenario) -> impl Fn() -> usize {
+    let listen = "import socket\nserver, held = socket.create_server(('', 8443)), []\n\
+                  while True: held.append(server.accept()); print('called', flush=True)";
+    let mut mute = on("n1", pod("mute", json!({})));
+    mute["spec"]["containers"][0]["command"] = json!(["python3", "-c", listen]);
+    t.apply(&mute);
+    let address = t.running("mute")["status"]["podIP"].take();
+    let name = t.namespace.clone();
+    t.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{
+            "name": "mute.example.com",
+            "clientConfig": {"url": format!("https://{}:8443", text(&address))},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            "rules": [{
+                "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"],
+                "resources": ["pods/binding"],
+            }],
+            "matchConditions": [{"name": "loser", "expression": "request.name == 'loser'"}],
+            "failurePolicy": "Ignore", "timeoutSeconds": 10,
+            "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        }],
+    }));
+    t.defer(move || _ = kubectl(&["delete", "validatingwebhookconfiguration", &name]));
+    || t.kubectl(&["logs", "mute"]).stdout.lines().count()
+}
+
+#[test]
+fn losing_a_nodes_cpu_to_kube_scheduler_fails_the_pod_and_leaks_nothing() {
+    scenario(|t| {
+        let calls = delay_bindings(t);
+        let cpus = get(&["node", "n2"])["status"]["capacity"]["cpu"].take();
+        let most = format!("{}m", text(&cpus).parse::<u32>().unwrap() * 550);
+        let card = nodes::cards("n2").remove(0);
+        let loser = on_card(&card, pod("loser", json!({"kerf.dev/memory": "70Gi", "cpu": most})));
+        let mut winner = on("n2", pod("winner", json!({"cpu": most})));
+        winner["spec"]["containers"][0]["command"] = json!(["sleep", "1000"]);
+
+        // On a busy machine the delay can be too short, and the race is then run again.
+        let is_bound = |name| t.pod(name)["spec"]["nodeName"].is_string();
+        eventually("both schedulers to bind to the same CPUs", || {
+            t.kubectl(&["delete", "pod", "loser", "winner", "--ignore-not-found"]).output();
+            let before = calls();
+            t.apply(&loser);
+            eventually("Kerf to send its Binding", || {
+                (calls() > before || is_bound("loser")).then_some(()).ok_or("none")
+            });
+            t.apply(&winner);
+            eventually("the Binding to land", || is_bound("loser").then_some(()).ok_or("none"));
+            is_bound("winner").then_some(()).ok_or("Kerf won")
+        });
+        eventually("the kubelet to refuse the loser", || {
+            let status = t.pod("loser")["status"].take();
+            if status["reason"] == "OutOfcpu" { Ok(()) } else { Err(status) }
+        });
+
+        // The failed pod is still there, and still bears its grant.
+        t.apply(&on_card(&card, slice("next", "70Gi")));
+        t.report("next").assert_held_to(70 * GI);
+    });
+}
