@@ -11,7 +11,7 @@ use core::ptr;
 use kerf_cuda::driver::*;
 use kerf_cuda::nvml::*;
 
-use crate::compute::{end_context, reroute};
+use crate::compute::context as metered;
 use crate::driver::{Symbol, calls};
 use crate::launch::{self, configured_stream, first_stream};
 use crate::loader;
@@ -65,14 +65,19 @@ rules! { |call, explicit|
     | nvmlDeviceGetComputeRunningProcesses_v3: (device, count, list) =>
         report::nvml_processes(call, device, count, list);
 
-    cuCtxCreate: (created, .., device) => context::create(|| reroute(call), created, device);
-    cuCtxDestroy: (destroyed,) => context::destroy(|| end_context(call), destroyed);
+    cuCtxCreate: (created, .., device) => context::create(|| metered::switch(call), created, device);
+    cuCtxDestroy: (destroyed,) => context::destroy(|| metered::end(call), destroyed);
     cuCtxSetLimit: (limit, value) => context::set_limit(call, limit, value);
-    cuDevicePrimaryCtxRetain: (_, device) => context::retain_primary(call, device);
+    cuDevicePrimaryCtxRetain: (_, device) =>
+        context::retain_primary(|| metered::retain_primary(call, device), device);
     cuGreenCtxCreate: (_, _, device, _) => context::retain_primary(call, device);
-    cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxReset | cuGreenCtxDestroy: (_,) =>
-        context::release_primary(|| end_context(call));
-    cuCtxSetCurrent | cuCtxPushCurrent | cuCtxPopCurrent | cuStreamDestroy: (_,) => reroute(call);
+    cuDevicePrimaryCtxRelease: (device,) =>
+        context::release_primary(|| metered::release_primary(call, device));
+    cuDevicePrimaryCtxReset | cuGreenCtxDestroy: (_,) =>
+        context::release_primary(|| metered::end(call));
+    cuCtxSetCurrent: (current,) => metered::set_current(call, current);
+    cuCtxPushCurrent | cuCtxPopCurrent: (_,) => metered::switch(call);
+    cuStreamDestroy: (_,) => metered::destroy_stream(call);
 
     cuModuleLoad: (loaded, path) => module::load(call, Kind::Module, loaded, Image::in_file(path));
     cuModuleLoadData | cuModuleLoadDataEx | cuModuleLoadFatBinary: (loaded, image, ..) =>

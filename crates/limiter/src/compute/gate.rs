@@ -147,13 +147,13 @@ impl Gate {
         let _ = query::beside_captures(|| state.lane.tend(&mut state.events, &account, unused));
     }
 
-    /// Hands the gate to a stream of `card`, or to none.
+    /// Hands the gate to a stream of `card`, or to none, unless another thread is using it.
     ///
     /// # Safety
     ///
     /// The gate is handed on again before the stream's context ends.
-    pub unsafe fn assign(&self, stream: Option<(Identity, Option<CardUuid>)>) {
-        let mut guard = self.state.lock();
+    pub unsafe fn assign(&self, stream: Option<(Identity, Option<CardUuid>)>) -> bool {
+        let Some(mut guard) = self.state.try_lock() else { return false };
         let unused = self.left.swap(0, Relaxed);
         if let Some(state) = guard.as_mut() {
             let account = state.card.and_then(files::account);
@@ -178,6 +178,7 @@ impl Gate {
                 rivals_read: 0,
             }
         });
+        true
     }
 
     /// # Safety

@@ -10,6 +10,7 @@
 //! a pass for the launches that follow. Those cost a look-up and a coarse clock, and no driver call.
 //! All waiting is done by the thread that launches.
 
+pub mod context;
 mod events;
 mod files;
 mod gate;
@@ -41,6 +42,9 @@ static ROUTES: [AtomicU64; 256] = [const { AtomicU64::new(0) }; _];
 
 /// Changes whenever a route may have come to mean another stream.
 static EPOCH: AtomicU64 = AtomicU64::new(1);
+
+/// The same for the default streams alone, which follow a thread's current context.
+static SWITCHES: AtomicU64 = AtomicU64::new(0);
 
 /// Whether a kernel may be launched with no more ado.
 #[inline]
@@ -78,22 +82,25 @@ pub unsafe fn admit(stream: CUstream, work: Work, launch: &mut dyn FnMut() -> Ou
     }
 }
 
-/// Serves a call after which a thread's default streams, or a stream's handle, may mean others.
-pub fn reroute(call: impl FnOnce() -> Outcome) -> Outcome {
-    let outcome = call();
-    EPOCH.fetch_add(1, Relaxed);
-    outcome
-}
-
-/// Serves a call that may end a context, and with it the events that were made there.
-pub fn end_context(call: impl FnOnce() -> Outcome) -> Outcome {
-    if GATES_USED.load(Relaxed) > 0 && !used_gates().any(Gate::is_reentered) {
-        let mut served = SERVED.lock();
-        *served = [None; _];
-        // SAFETY: the gates are given no context.
-        used_gates().for_each(|gate| unsafe { gate.assign(None) });
+/// Takes every gate back, with the events that it made. It waits for launches that are under way,
+/// but holds no lock meanwhile: they may be waiting for other threads' launches.
+fn retire_gates() {
+    if used_gates().any(Gate::is_reentered) {
+        return;
     }
-    reroute(call)
+    for (index, gate) in used_gates().enumerate() {
+        let retire = || {
+            let mut served = SERVED.lock();
+            // SAFETY: the gate is given no context.
+            let retired = unsafe { gate.assign(None) };
+            served.get_mut(index).and_then(|served| served.take_if(|_| retired));
+            retired
+        };
+        while !retire() {
+            os::sleep_micros(100);
+        }
+    }
+    EPOCH.fetch_add(1, Relaxed);
 }
 
 /// # Safety
@@ -114,7 +121,14 @@ pub unsafe fn after_fork() {
 fn route(stream: CUstream) -> u64 {
     let mix =
         |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    [os::thread() as u64, stream.addr() as u64].into_iter().fold(EPOCH.load(Relaxed), mix) & !0xff
+    let switches = if is_default(stream) { SWITCHES.load(Relaxed) } else { 0 };
+    let epoch = EPOCH.load(Relaxed).wrapping_add(switches);
+    [os::thread() as u64, stream.addr() as u64].into_iter().fold(epoch, mix) & !0xff
+}
+
+#[inline]
+fn is_default(stream: CUstream) -> bool {
+    stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD
 }
 
 #[inline]
@@ -122,7 +136,7 @@ fn routed(route: u64) -> Option<&'static Gate> {
     GATES.get(usize::try_from(ROUTES[(route >> 56) as usize].load(Relaxed) ^ route).ok()?)
 }
 
-/// `None` if the launch is bound to fail, or comes from inside another.
+/// `None` if the launch is bound to fail, comes from inside another, or finds no gate free.
 ///
 /// # Safety
 ///
@@ -132,7 +146,7 @@ unsafe fn find_gate(stream: CUstream) -> Option<(Identity, &'static Gate)> {
         return None;
     }
     let route = route(stream);
-    let is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    let is_default = is_default(stream);
     let context = match is_default {
         true => query::current_context(),
         // SAFETY: the caller vouches for the stream, and the result has room.
@@ -162,11 +176,14 @@ unsafe fn find_gate(stream: CUstream) -> Option<(Identity, &'static Gate)> {
                 false => unsafe { query::stream_device(stream) },
             };
             GATES_USED.fetch_max(index + 1, Relaxed);
+            // SAFETY: every call that ends a context retires the gates first.
+            if !unsafe { GATES.get(index)?.assign(Some((identity, device.and_then(query::uuid)))) }
+            {
+                return None;
+            }
             if served.get_mut(index)?.replace(identity).is_some() {
                 EPOCH.fetch_add(1, Relaxed);
             }
-            // SAFETY: every call that ends a context goes through `end_context`.
-            unsafe { GATES.get(index)?.assign(Some((identity, device.and_then(query::uuid)))) };
             index
         }
     };

@@ -50,12 +50,13 @@ fn neighbour_file(machine: &Machine, tenant: &Tenant<'_>, name: &str) -> std::pa
 #[test]
 fn a_cap_slows_every_way_of_launching() {
     let machine = Machine::new();
-    // Each is 200 ms of work, which takes a second at the cap.
+    // Each is at least 200 ms of work, which takes a second at the cap.
     let scenarios = [
         "queue 50 4000",
         "threads 1000 200",
         "fresh-streams 2000 100",
         "fresh-contexts 10000 20",
+        "borrowed-contexts 50000 8",
         "two-cards 2000 100",
     ];
     std::thread::scope(|scope| {

@@ -85,6 +85,7 @@ impl Lane {
         self.asking_since = None;
         if core::mem::take(&mut self.held_back) {
             account.resume(now);
+            self.meter.held_back(now.saturating_sub(since));
         }
         // The card must be seen to be held before the tenant is seen to leave the queue.
         let until = self.hold.until.max(now + BATCH);

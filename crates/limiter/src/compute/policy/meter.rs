@@ -30,6 +30,9 @@ const PROMPT: u64 = 100 * US;
 /// How long an event may wait for the card outside its tenant's turn.
 const OUT_OF_TURN: u64 = 10 * MS;
 
+/// A kernel that outlasts a pause of this length is taken to have been waiting, not working.
+const LONG_PAUSE: u64 = 100 * MS;
+
 /// One of a meter's events, below [`MARKS`].
 pub type Mark = usize;
 const START: Mark = 0;
@@ -85,6 +88,7 @@ pub struct Meter {
     unfinished: u64,
     /// The last time at which the stream's work is sure to have been running.
     ran_until: u64,
+    last_pause: u64,
     /// The mean cost of a kernel and of a graph.
     means: [Option<u64>; 2],
     /// What earlier guesses had too much to fit between their events.
@@ -116,6 +120,7 @@ impl Meter {
             ended: 0,
             unfinished: 0,
             ran_until: 0,
+            last_pause: 0,
             means: [None; 2],
             carried: 0,
             longest: 0,
@@ -245,8 +250,8 @@ impl Meter {
         self.ran_until = if sure > 0 { end } else { start + sample };
 
         let mut busy = sample + rest;
-        if waited_for_other_card(batch, start..end, busy, account) {
-            busy = batch.expected;
+        if self.waited_for_partner(batch, start..end, busy, account) {
+            (busy, self.last_pause) = (batch.expected, 0);
         } else {
             let backlogged =
                 if batch.others > 0 { sure > others / 2 } else { start > batch.sampled };
@@ -318,14 +323,29 @@ impl Meter {
     pub fn expected_end(&self) -> u64 {
         self.unsettled().fold(self.ended, |end, batch| end.max(batch.launched) + batch.expected)
     }
-}
 
-/// A kernel of a job on several cards spins until its partner is launched. If the wait for a partner
-/// that was held back were charged, each card's pause would earn the other a longer one.
-fn waited_for_other_card(batch: &Batch, ran: Range<u64>, busy: u64, account: &Account<'_>) -> bool {
-    let usual = 2 * batch.expected + MS;
-    let released = ran.end.saturating_sub(usual).max(ran.start)..ran.end + MS;
-    busy > usual && account.resumed_elsewhere().any(|resumed| released.contains(&resumed))
+    /// Notes for how long the stream has just been held back.
+    pub fn held_back(&mut self, time: u64) {
+        self.last_pause = time;
+    }
+
+    /// A kernel of a job on several cards spins until its partner is launched. If the wait for a
+    /// partner that was held back were charged, each one's pause would earn the other a longer one.
+    ///
+    /// A partner in the same tenant is seen to go on just before the kernel ends. Of one in another
+    /// tenant, only that growth can be seen.
+    fn waited_for_partner(
+        &self,
+        batch: &Batch,
+        ran: Range<u64>,
+        busy: u64,
+        account: &Account<'_>,
+    ) -> bool {
+        let usual = 2 * batch.expected + MS;
+        let released = ran.end.saturating_sub(usual).max(ran.start)..ran.end + MS;
+        let growing = (LONG_PAUSE..busy).contains(&self.last_pause);
+        busy > usual && (growing || account.resumed_elsewhere().any(|at| released.contains(&at)))
+    }
 }
 
 fn mark(batch: usize, which: Mark) -> Mark {

@@ -76,6 +76,14 @@ static void fresh_contexts(void) {
     }
 }
 
+static void borrowed_contexts(void) {
+    for (unsigned long i = 0; i < count; i++) {
+        OK(cuDevicePrimaryCtxRetain(&cards[0].context, 0));
+        launch(0, NULL);
+        OK(cuDevicePrimaryCtxRelease(0));
+    }
+}
+
 /* Each card's kernel waits for the other's last one. */
 static void two_cards(void) {
     CUevent done[2];
@@ -155,6 +163,7 @@ int main(int, char **args) {
     else if (!strcmp(args[1], "threads")) threads();
     else if (!strcmp(args[1], "fresh-streams")) fresh_streams();
     else if (!strcmp(args[1], "fresh-contexts")) fresh_contexts();
+    else if (!strcmp(args[1], "borrowed-contexts")) borrowed_contexts();
     else if (!strcmp(args[1], "two-cards")) two_cards();
     else if (!strcmp(args[1], "captures")) captures();
     else if (!strcmp(args[1], "forks")) forks();

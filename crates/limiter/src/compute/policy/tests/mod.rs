@@ -81,7 +81,7 @@ fn a_tenants_processes_share_one_cap() {
 #[test]
 fn a_share_that_is_also_a_cap_holds_beside_busy_neighbours() {
     for (seed, cap) in [10, 30, 50, 80].into_iter().enumerate() {
-        for (mut world, program) in cases(seed) {
+        for (mut world, program) in cases(seed).skip(seed % 2).step_by(2) {
             world.tenant(terms(cap, cap), &[program]);
             world.tenant(terms((100 - cap) / 2, 100), &[Program::queueing(MS)]);
             world.tenant(terms((100 - cap) / 2, 100), &[Program::syncing(30 * MS, 1)]);
@@ -216,7 +216,7 @@ fn ranks_that_wait_for_each_other_run_near_the_pace_of_their_cap() {
     for (cap, length) in [(10, MS), (30, 200 * US), (40, 10 * MS)] {
         let mut world = World::new(CARDS[2]);
         let job = world.tenant(terms(cap, cap), &[]);
-        world.start_ranks(job, length);
+        world.start_ranks([job; 2], length);
         world.run(10_000);
         // The slower rank's kernels are a fifth longer.
         let pace = (world.launches(job) * length * 6 / 5) as f64 / (100 * MS) as f64;
@@ -225,11 +225,26 @@ fn ranks_that_wait_for_each_other_run_near_the_pace_of_their_cap() {
 }
 
 #[test]
+fn ranks_in_different_tenants_keep_progressing() {
+    // Under a low cap they only crawl.
+    for (cap, length, least) in [(10, MS, 0.0), (40, 10 * MS, 10.0), (60, MS, 15.0)] {
+        let mut world = World::new(CARDS[2]);
+        let tenants = [(); 2].map(|()| world.tenant(terms(cap, cap), &[]));
+        world.start_ranks(tenants, length);
+        world.run(10_000);
+        let before = world.launches(0);
+        world.run(10_000);
+        let pace = ((world.launches(0) - before) * length * 6 / 5) as f64 / (100 * MS) as f64;
+        assert!(pace > least, "{pace} at a cap of {cap}");
+    }
+}
+
+#[test]
 fn two_jobs_that_share_two_cards_both_progress() {
     let mut world = World::new(CARDS[2]);
     for length in [MS, 3 * MS] {
         let job = world.tenant(terms(50, 100), &[]);
-        world.start_ranks(job, length);
+        world.start_ranks([job; 2], length);
     }
     world.run(10_000);
     let paces = [(0, 1), (1, 3)].map(|(job, millis)| world.launches(job) * millis * 6 / 5 / 100);

@@ -151,9 +151,9 @@ impl World {
     }
 
     /// Starts a rank on each card. A rank's kernel spins until the other has launched its own.
-    pub fn start_ranks(&mut self, tenant: usize, length: u64) {
+    pub fn start_ranks(&mut self, tenants: [usize; 2], length: u64) {
         let first = self.processes.len();
-        for card in 0..2 {
+        for (card, tenant) in tenants.into_iter().enumerate() {
             self.start(tenant, card, Program::syncing(length + card as u64 * length / 5, 1));
             self.processes[first + card].partner = Some(first + 1 - card);
         }
