@@ -9,6 +9,12 @@ pub fn print(header: &[&str], rows: &[Vec<String>], figures: &impl Serialize) ->
     Ok(())
 }
 
+/// The middle one of some samples, of which there is at least one.
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
 /// The first column holds names and is set to the left; the rest hold figures.
 fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let header: Vec<String> = header.iter().map(ToString::to_string).collect();

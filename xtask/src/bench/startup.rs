@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::json;
 
-use super::report;
+use super::report::{self, median};
 use crate::process::Run;
 use crate::workspace::{self, Profile};
 
@@ -48,9 +48,4 @@ fn milliseconds(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
     command.read()?;
     Ok(start.elapsed().as_secs_f64() * 1e3)
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::report;
+use super::report::{self, median};
 use crate::process::Run;
 use rig::{MEMORY, Rig};
 
@@ -152,9 +152,4 @@ fn summary(bare: &Figures, kerf: &Figures, peer: Option<&Figures>) -> serde_json
         "kerf": kerf,
         "peer": peer,
     })
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }
