@@ -29,6 +29,8 @@ pub struct Need {
     least: u64,
     /// The sum of its allocations.
     most: u64,
+    /// What it leaves allocated.
+    left: u64,
     has_run: bool,
 }
 
@@ -50,7 +52,7 @@ pub unsafe fn instantiate(
     graph: CUgraph,
     upload: bool,
 ) -> Outcome {
-    let mut tally = Tally { needs: [None; _], live: [0; _], allocations: Map::new() };
+    let mut tally = Tally { needs: [None; _], allocations: Map::new() };
     // SAFETY: the graph is the program's.
     query::beside_captures(|| unsafe { tally.add_graph(graph, MAX_NESTING) });
     if upload { take(call, &tally.needs) } else { call() }?;
@@ -108,25 +110,33 @@ fn take(call: impl Call, needs: &Needs) -> Outcome {
 
 impl Need {
     fn reserve(&self) -> Outcome<Reservation> {
-        // Graphs share their memory. One that has run may be among those that are using it.
+        // Graphs share their memory. One that has run may be among those that are using it, so it can
+        // count on all but what the others leave allocated.
         let gauge = Gauge::graphs(self.card);
-        let reusable = if self.has_run { gauge.reserved() } else { gauge.idle() };
-        let fits_as_is = reusable.is_some_and(|reusable| reusable >= self.least);
-        if fits_as_is && self.has_run {
+        let fits = |reusable: Option<u64>| reusable.is_some_and(|bytes| bytes >= self.least);
+        let shared = || Some(gauge.reserved()?.saturating_sub(self.left_by_others()));
+        if self.has_run && fits(shared()) {
             return Ok(self.card.reserve_nothing());
         }
         match self.card.try_reserve(round_up(self.most, CHUNK)) {
             Ok(reservation) => Ok(reservation),
-            Err(_) if fits_as_is => Ok(self.card.reserve_nothing()),
+            Err(_) if fits(gauge.idle()) => Ok(self.card.reserve_nothing()),
             Err(_) => self.card.reserve(round_up(self.least, CHUNK), "a graph"),
         }
+    }
+
+    /// At most this much is still allocated by the card's other graphs.
+    fn left_by_others(&self) -> u64 {
+        let process = process::lock();
+        let all = process.holdings.graphs.iter().map(|(_, need)| need);
+        let left = all.filter(|need| need.card == self.card && need.has_run).map(|need| need.left);
+        left.fold(0, u64::saturating_add).saturating_sub(self.left)
     }
 }
 
 /// Follows a graph's allocations and frees, in the order in which they were added.
 struct Tally {
     needs: Needs,
-    live: [u64; MAX_DEVICES],
     /// Each live allocation, by address, as the need of a graph that held nothing else.
     allocations: Map<Need>,
 }
@@ -168,11 +178,10 @@ impl Tally {
     }
 
     fn allocate(&mut self, card: Card, address: CUdeviceptr, bytes: u64) -> Option<()> {
-        let nothing = Need { card, least: 0, most: 0, has_run: false };
+        let nothing = Need { card, least: 0, most: 0, left: 0, has_run: false };
         let need = self.needs.get_mut(card.index())?.get_or_insert(nothing);
-        let live = self.live.get_mut(card.index())?;
-        *live = live.saturating_add(bytes);
-        need.least = need.least.max(*live);
+        need.left = need.left.saturating_add(bytes);
+        need.least = need.least.max(need.left);
         need.most = need.most.saturating_add(bytes);
         self.allocations.insert(address, Need { least: bytes, most: bytes, ..nothing });
         Some(())
@@ -180,8 +189,8 @@ impl Tally {
 
     fn free(&mut self, address: CUdeviceptr) -> Option<()> {
         let freed = self.allocations.remove(address)?;
-        let live = self.live.get_mut(freed.card.index())?;
-        *live = live.saturating_sub(freed.most);
+        let need = self.needs.get_mut(freed.card.index())?.as_mut()?;
+        need.left = need.left.saturating_sub(freed.most);
         Some(())
     }
 }

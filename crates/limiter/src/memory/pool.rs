@@ -10,8 +10,10 @@ use crate::process;
 
 const WHAT: &str = "a memory pool";
 
+const ATTEMPTS: u32 = 2;
+
 pub unsafe fn allocate(
-    call: impl Call,
+    call: impl Call + Copy,
     address: *mut CUdeviceptr,
     bytes: usize,
     pool: Option<CUmemoryPool>,
@@ -22,27 +24,30 @@ pub unsafe fn allocate(
     let (card, bytes) = (gauge.card, bytes as u64);
 
     let most = round_up(bytes, CHUNK);
-    let reusing = |_| match bytes.saturating_sub(gauge.idle().unwrap_or(0)) {
-        0 => Ok(card.reserve_nothing()),
-        lacking => card.try_reserve(round_up(lacking, CHUNK)),
-    };
-    let reservation =
-        card.try_reserve(most).or_else(reusing).or_else(|_| card.reserve(most, WHAT))?;
-    call()?;
-    // SAFETY: the driver has written it.
-    let address = unsafe { *address };
+    // Even what the pool has idle is refused to a tenant that is over its limit.
+    let lacking = || round_up(bytes.saturating_sub(gauge.idle().unwrap_or(0)), CHUNK);
+    let mut reservation = card.try_reserve(most).or_else(|_| card.try_reserve(lacking())).ok();
 
-    // The pool can grow although it had room, if that was in pieces or another stream's.
-    let expected = reservation.bytes();
-    if gauge.read(reservation) > expected && card.try_reserve(0).is_err() {
+    // A pool can grow although it had room, if that was in pieces or another stream's. If that passes
+    // the limit, the allocation is taken back, and made again once the pool has given up the pieces.
+    for _ in 0..ATTEMPTS {
+        let reservation = reservation.take().map_or_else(|| card.reserve(most, WHAT), Ok)?;
+        call()?;
+        // SAFETY: the driver has written it.
+        let address = unsafe { *address };
+        let expected = reservation.bytes();
+        if gauge.read(reservation) <= expected || card.try_reserve(0).is_ok() {
+            let mut process = process::lock();
+            let holding = Holding::new(card, footprint(bytes), pool as u64);
+            process.holdings.pooled.insert(address, holding);
+            return Ok(());
+        }
         // SAFETY: nobody else has seen the address.
         let _ = unsafe { calls::cuMemFreeAsync(address, stream) };
-        gauge::reclaim(card);
-        return card.reserve(most, WHAT).and(Err(CUDA_ERROR_OUT_OF_MEMORY));
     }
-    let mut process = process::lock();
-    process.holdings.pooled.insert(address, Holding::new(card, footprint(bytes), pool as u64));
-    Ok(())
+    // The pool takes more than it is asked for. The refusal gives that figure, and trims it.
+    let taken = gauge.idle().unwrap_or(0).max(most);
+    card.reserve(taken, WHAT).and(Err(CUDA_ERROR_OUT_OF_MEMORY))
 }
 
 /// The pool that an allocation draws on. `None` if that is on the host or another process's, or if
