@@ -11,6 +11,7 @@
 #![allow(unsafe_code, reason = "detaching a process and naming a user have no safe wrappers")]
 
 mod book;
+mod calibration;
 mod dir;
 mod driver;
 mod library;
@@ -23,6 +24,7 @@ mod surplus;
 mod tenant;
 
 pub use book::{Book, BookError, Damage, Entry, Holder, Record, Release, Room};
+pub use calibration::Calibration;
 pub use dir::FileError;
 pub use driver::{Driver, Library, NoDriver, RuntimeDir};
 pub use library::NoPrivateDir;

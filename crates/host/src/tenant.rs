@@ -12,7 +12,7 @@ use kerf_ledger::{
     CardUuid,
     limits::{self, CardLimits, Limits},
     paths::{ACTIVITY_SIZE, CARDS_DIR, LIMITS_DIR, USAGE_DIR},
-    usage::{self, Snapshot},
+    usage::{self, Snapshot, Tally},
 };
 use kerf_model::{Bytes, CardId, ContainerGrant, Priority, Share};
 
@@ -115,15 +115,9 @@ impl Tenant {
 
     /// Lowers its allowance on each card by this much. Nothing is written if nothing changes.
     pub fn set_surplus(&self, surplus: &BTreeMap<CardId, Bytes>) -> Result<(), TenantError> {
-        let old = self.limits()?;
-        let lowered = old.cards().iter().map(|card| CardLimits {
-            surplus: surplus.get(&card_id(card.uuid)).map_or(0, |bytes| bytes.get()),
-            ..*card
-        });
-        let limits =
-            Limits::new(old.tenant(), old.generation, old.priority, &lowered.collect::<Vec<_>>())
-                .map_err(|error| TenantError::Limits(self.path().into(), error))?;
-        self.publish(limits, Some(&old))
+        self.amend(|card| {
+            card.surplus = surplus.get(&card_id(card.uuid)).map_or(0, |bytes| bytes.get());
+        })
     }
 
     /// What its live processes hold on each of its cards, by its own word.
@@ -155,6 +149,35 @@ impl Tenant {
         self.dir.dir(USAGE_DIR)
     }
 
+    /// What it says that it holds on each card whose contexts it still has to estimate.
+    pub(crate) fn unpriced(&self) -> Result<BTreeMap<CardId, Tally>, TenantError> {
+        let limits = self.limits()?;
+        let cards = limits.cards().iter().filter(|card| card.context == 0);
+        let cards: Vec<_> = cards.map(|card| card_id(card.uuid)).collect();
+        if cards.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        tallies(&self.usage_dir()?.open_file(USAGE_FILE)?, &cards)
+            .map_err(|error| TenantError::Usage(self.path().into(), error))
+    }
+
+    pub(crate) fn set_context(&self, id: &CardId, context: Bytes) -> Result<(), TenantError> {
+        self.amend(|card| {
+            if card_id(card.uuid) == *id {
+                card.context = context.get();
+            }
+        })
+    }
+
+    fn amend(&self, change: impl FnMut(&mut CardLimits)) -> Result<(), TenantError> {
+        let old = self.limits()?;
+        let mut cards = old.cards().to_vec();
+        cards.iter_mut().for_each(change);
+        let limits = Limits::new(old.tenant(), old.generation, old.priority, &cards)
+            .map_err(|error| TenantError::Limits(self.path().into(), error))?;
+        self.publish(limits, Some(&old))
+    }
+
     fn publish(&self, mut limits: Limits, old: Option<&Limits>) -> Result<(), TenantError> {
         if let Some(old) = old {
             let least = std::mem::replace(&mut limits.generation, old.generation);
@@ -182,11 +205,16 @@ pub(crate) fn reported(
     file: &File,
     cards: &[CardId],
 ) -> Result<BTreeMap<CardId, Bytes>, usage::Error> {
+    let tallies = tallies(file, cards)?.into_iter();
+    Ok(tallies.map(|(card, tally)| (card, Bytes::new(tally.bytes))).collect())
+}
+
+fn tallies(file: &File, cards: &[CardId]) -> Result<BTreeMap<CardId, Tally>, usage::Error> {
     let mut bytes = vec![0; usage::SIZE];
     let length = file.read_at(&mut bytes, 0).unwrap_or_default();
     let snapshot = Snapshot::parse(&bytes[..length])?;
-    let used = |uuid| snapshot.used(uuid, |slot| has_writer(file, slot.lock_offset(), 1));
-    let on = |card: &CardId| Bytes::new(card.as_str().parse().map_or(0, used));
+    let tally = |uuid| snapshot.tally(uuid, |slot| has_writer(file, slot.lock_offset(), 1));
+    let on = |card: &CardId| card.as_str().parse().map(tally).unwrap_or_default();
     Ok(cards.iter().map(|card| (card.clone(), on(card))).collect())
 }
 

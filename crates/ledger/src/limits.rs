@@ -53,8 +53,8 @@ pub struct CardLimits {
     pub memory: u64,
     /// Bytes that NVML shows the tenant to hold beyond its usage file. They count as used.
     pub surplus: u64,
-    /// Bytes that one context takes on this card, if the host measured it. With 0, the limiter
-    /// estimates.
+    /// Bytes that one context takes on this card, once the host has learnt that. With 0, the
+    /// limiter estimates.
     pub context: u64,
     /// The percentage of the card's time that is guaranteed.
     pub compute_share: u8,

@@ -4,6 +4,9 @@
 //! own word, sums the card's words, and takes its write back if the sum is too large. So there is no
 //! lock that a killed process could leave held.
 //!
+//! A word counts contexts apart from bytes, and each card has one price for them. What a context takes
+//! is known only once there is one, and a new price must hold for processes that are idle too.
+//!
 //! A slot is live while its owner holds an open file description lock (`F_OFD_SETLK`) on the byte
 //! whose offset is the slot's number. The kernel drops that lock however the process ends, and it
 //! means the same in every PID namespace. A dead slot's words are stale until someone clears them.
@@ -20,6 +23,15 @@ const VERSION: u8 = 1;
 
 /// How many of a tenant's processes can hold GPU memory at once.
 pub const SLOTS: usize = 1024;
+
+/// One context, in a word. The bits below it count bytes.
+pub const CONTEXT: u64 = 1 << 48;
+
+/// Set in the word of a process that has taken memory which NVML may not show.
+pub const UNSEEN: u64 = 1 << 63;
+
+/// No context is smaller. A measurement that says otherwise has measured something else.
+pub const LEAST_CONTEXT: u64 = 32 << 20;
 
 /// The length of the file.
 pub const SIZE: usize = size_of::<Table>();
@@ -44,7 +56,24 @@ pub struct Table {
     /// Which card each column counts. Columns outlive changes to the limits' list of cards.
     keys: [AtomicU64; MAX_CARDS],
     pids: [AtomicU32; SLOTS],
-    bytes: [[AtomicU64; SLOTS]; MAX_CARDS],
+    words: [[AtomicU64; SLOTS]; MAX_CARDS],
+    /// The bytes that each context counts for.
+    prices: [AtomicU64; MAX_CARDS],
+}
+
+/// What a tenant's live processes hold on one card.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Everything, with the contexts at their price.
+    pub bytes: u64,
+    /// How many processes hold any of it.
+    pub processes: usize,
+    /// How many contexts they have.
+    pub contexts: u64,
+    /// The bytes that each context counts for.
+    pub price: u64,
+    /// Whether NVML may show less than they hold.
+    pub unseen: bool,
 }
 
 /// A process's place in the table.
@@ -90,7 +119,7 @@ impl Table {
 
     /// Makes the table new. Live processes then write their words again.
     pub fn reset(&self) {
-        self.keys.iter().for_each(|key| key.store(0, SeqCst));
+        self.keys.iter().chain(&self.prices).for_each(|word| word.store(0, SeqCst));
         self.slots_used.store(0, SeqCst);
         Slot::all().for_each(|slot| self.clear(slot));
         self.header.store(u64::from_le_bytes(HEADER), SeqCst);
@@ -115,7 +144,7 @@ impl Table {
     /// Forgets what a slot's last owner held. The caller holds its lock.
     pub fn clear(&self, slot: Slot) {
         // Reading first leaves the pages of unused columns clean.
-        for word in self.bytes.iter().map(|column| &column[slot.index()]) {
+        for word in self.words.iter().map(|column| &column[slot.index()]) {
             if word.load(Relaxed) != 0 {
                 word.store(0, SeqCst);
             }
@@ -135,16 +164,41 @@ impl Table {
         self.word(slot, column).store(bytes, Relaxed);
     }
 
+    /// The bytes that each context on a card counts for, or 0 if nobody has said.
+    #[inline]
+    pub fn price(&self, column: Column) -> u64 {
+        self.prices[column.0 % MAX_CARDS].load(Relaxed)
+    }
+
+    /// Sets the price to the host's figure.
+    pub fn set_price(&self, column: Column, bytes: u64) {
+        self.prices[column.0 % MAX_CARDS].store(bytes, Relaxed);
+    }
+
+    /// Says that a context takes no more than `bytes`. The lowest such bound is the price.
+    pub fn bound_price(&self, column: Column, bytes: u64) {
+        let lower = |price| (price == 0 || price > bytes).then_some(bytes);
+        let _ = self.prices[column.0 % MAX_CARDS].fetch_update(Relaxed, Relaxed, lower);
+    }
+
+    /// The bytes that a word stands for.
+    #[inline]
+    pub fn cost(&self, column: Column, word: u64) -> u64 {
+        cost(word, self.price(column))
+    }
+
     /// What all slots, live or dead, hold on a card.
     #[inline]
     pub fn total(&self, column: Column) -> u64 {
-        self.slots().fold(0, |sum, slot| sum.saturating_add(self.word(slot, column).load(SeqCst)))
+        self.holders(column).fold(0, |sum, (_, bytes)| sum.saturating_add(bytes))
     }
 
     /// The slots, live or dead, that hold something on a card, with their bytes.
+    #[inline]
     pub fn holders(&self, column: Column) -> impl Iterator<Item = (Slot, u64)> {
-        let words = self.slots().map(move |slot| (slot, self.word(slot, column).load(SeqCst)));
-        words.filter(|&(_, bytes)| bytes > 0)
+        let price = self.price(column);
+        let held = move |slot| (slot, cost(self.word(slot, column).load(SeqCst), price));
+        self.slots().map(held).filter(|&(_, bytes)| bytes > 0)
     }
 
     /// The id of a slot's owner, in its own PID namespace.
@@ -159,7 +213,7 @@ impl Table {
 
     #[inline]
     fn word(&self, slot: Slot, column: Column) -> &AtomicU64 {
-        &self.bytes[column.0 % MAX_CARDS][slot.index()]
+        &self.words[column.0 % MAX_CARDS][slot.index()]
     }
 }
 
@@ -180,18 +234,40 @@ impl<'a> Snapshot<'a> {
     ///
     /// `is_live` answers whether `F_OFD_GETLK`, or `F_GETLK`, finds a lock in the way of a write lock
     /// on the one byte at [`Slot::lock_offset`]. It is asked only about slots that hold something.
-    pub fn used(&self, card: CardUuid, mut is_live: impl FnMut(Slot) -> bool) -> u64 {
+    pub fn used(&self, card: CardUuid, is_live: impl FnMut(Slot) -> bool) -> u64 {
+        self.tally(card, is_live).bytes
+    }
+
+    /// The same, and what it is made of.
+    pub fn tally(&self, card: CardUuid, mut is_live: impl FnMut(Slot) -> bool) -> Tally {
         let is_card = |&column: &usize| self.word(offset_of!(Table, keys), column) == key(card);
-        let Some(column) = (0..MAX_CARDS).find(is_card) else { return 0 };
+        let Some(column) = (0..MAX_CARDS).find(is_card) else { return Tally::default() };
+        let price = self.word(offset_of!(Table, prices), column);
         first_slots(self.word(offset_of!(Table, slots_used), 0))
-            .map(|slot| (slot, self.word(offset_of!(Table, bytes), column * SLOTS + slot.index())))
-            .filter(|&(slot, bytes)| bytes > 0 && is_live(slot))
-            .fold(0, |sum, (_, bytes)| sum.saturating_add(bytes))
+            .map(|slot| (slot, self.word(offset_of!(Table, words), column * SLOTS + slot.index())))
+            .filter(|&(slot, word)| cost(word, price) > 0 && is_live(slot))
+            .fold(Tally { price, ..Tally::default() }, |sum, (_, word)| Tally {
+                bytes: sum.bytes.saturating_add(cost(word, price)),
+                processes: sum.processes + 1,
+                contexts: sum.contexts + contexts(word),
+                unseen: sum.unseen || word & UNSEEN != 0,
+                price,
+            })
     }
 
     fn word(&self, array_offset: usize, index: usize) -> u64 {
         u64::from_le_bytes(self.0[array_offset..].as_chunks().0[index])
     }
+}
+
+#[inline]
+fn contexts(word: u64) -> u64 {
+    (word & !UNSEEN) / CONTEXT
+}
+
+#[inline]
+fn cost(word: u64, price: u64) -> u64 {
+    contexts(word).saturating_mul(price).saturating_add(word % CONTEXT)
 }
 
 #[inline]

@@ -68,8 +68,8 @@ rules! { |call, explicit|
     cuCtxCreate: (created, .., device) => context::create(|| metered::switch(call), created, device);
     cuCtxDestroy: (destroyed,) => context::destroy(|| metered::end(call), destroyed);
     cuCtxSetLimit: (limit, value) => context::set_limit(call, limit, value);
-    cuDevicePrimaryCtxRetain: (_, device) =>
-        context::retain_primary(|| metered::retain_primary(call, device), device);
+    cuDevicePrimaryCtxRetain: (retained, device) =>
+        context::retain(|| metered::retain_primary(call, device), retained, device);
     cuGreenCtxCreate: (_, _, device, _) => context::retain_primary(call, device);
     cuDevicePrimaryCtxRelease: (device,) =>
         context::release_primary(|| metered::release_primary(call, device));
@@ -90,7 +90,8 @@ rules! { |call, explicit|
     cuModuleUnload: (unloaded,) => Kind::Module.release(call, unloaded as u64);
     cuLibraryUnload: (unloaded,) => module::unload_library(call, unloaded);
 
-    cuMemAlloc | cuMemAllocManaged: (address, bytes, ..) => linear::allocate(call, address, bytes);
+    cuMemAlloc: (address, bytes) => linear::allocate(call, address, bytes);
+    cuMemAllocManaged: (address, bytes, _) => linear::allocate_managed(call, address, bytes);
     cuMemAllocPitch: (address, pitch, width, height, _) =>
         linear::allocate_pitched(call, address, pitch, width, height);
     cuMemFree | cuMemFreeAsync: (address, ..) => linear::free(call, address);

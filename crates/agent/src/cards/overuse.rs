@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use kerf_host::{
-    StateDir, Surplus, Survey, Tenant, TenantError,
+    Calibration, StateDir, Surplus, Survey, Tenant, TenantError,
     process::{PodContainer, container_of},
 };
 use kerf_model::{Bytes, CardId};
@@ -33,6 +33,7 @@ pub struct Audit {
     containers: BTreeMap<u32, Option<PodContainer>>,
     /// Has no cards for a tenant that was last seen holding nothing, and with no surplus.
     tenants: BTreeMap<AllocationId, PerCard<Trend>>,
+    calibrations: BTreeMap<AllocationId, Calibration>,
 }
 
 /// One tenant's recent past on one card.
@@ -47,7 +48,8 @@ pub struct Before(BTreeMap<AllocationId, PerCard<Bytes>>);
 
 impl Audit {
     pub fn new(layout: Arc<Layout>, state: StateDir) -> Self {
-        Self { layout, state, containers: BTreeMap::new(), tenants: BTreeMap::new() }
+        let (containers, tenants, calibrations) = Default::default();
+        Self { layout, state, containers, tenants, calibrations }
     }
 
     pub fn before(&self) -> Before {
@@ -70,6 +72,7 @@ impl Audit {
             self.containers.entry(pid).or_insert_with(find);
         }
         self.tenants.retain(|id, _| slices.iter().any(|slice| slice.id == *id));
+        self.calibrations.retain(|id, _| self.tenants.contains_key(id));
         let mut excess = Vec::new();
         for slice in slices {
             match self.check(slice, before, survey) {
@@ -118,6 +121,8 @@ impl Audit {
             }
         }
         tenant.set_surplus(&surplus)?;
+        // With its usage garbled it keeps the estimate, and must still be reported.
+        let _ = self.calibrations.entry(id.clone()).or_default().observe(&tenant, survey, is_its);
         Ok(excess)
     }
 

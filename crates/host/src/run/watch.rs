@@ -19,7 +19,7 @@ use rustix::{
 
 use super::RUN_VARIABLE;
 use crate::{
-    Entry, FileError, Probe, StateDir, Surplus, Tenant,
+    Calibration, Entry, FileError, Probe, StateDir, Surplus, Tenant,
     book::{self, life},
     dir::Dir,
     process::{self, Process},
@@ -116,6 +116,7 @@ impl Watched {
         let mut surplus: BTreeMap<CardId, Surplus> =
             entry.footprint().into_keys().map(|card| (card.clone(), Surplus::default())).collect();
         let reported = || tenant.as_ref().and_then(|tenant| tenant.used().ok());
+        let mut calibration = Calibration::default();
         let mut pause = SAMPLE_PERIOD;
         loop {
             thread::sleep(pause);
@@ -137,6 +138,7 @@ impl Watched {
             if let Some(tenant) = &tenant {
                 // The limits stay as they were, and the next sample tries again.
                 let _ = tenant.set_surplus(&lowered);
+                let _ = calibration.observe(tenant, &survey, |pid| self.adopt(pid));
             }
         }
     }

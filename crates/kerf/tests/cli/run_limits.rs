@@ -98,3 +98,15 @@ fn memory_that_passes_no_hook_lowers_the_allowance() {
     assert_eq!(tenant.ask("allocate 2048"), OUT_OF_MEMORY);
     assert_eq!(tenant.ask("allocate 1024"), SUCCESS);
 }
+
+#[test]
+fn a_context_is_charged_what_it_takes_at_once_when_alone_and_soon_beside_a_neighbour() {
+    let machine = Machine::new();
+    let free = (4096 - 300).to_string();
+    let mut first = machine.tenant("--simulate A100 --memory 4Gi");
+    assert_eq!(first.ask("free"), free);
+    let mut second = machine.tenant("--simulate A100 --memory 4Gi");
+    eventually("the context is priced", || second.ask("free") == free);
+    assert_eq!(second.ask(&format!("allocate {free}")), SUCCESS);
+    assert_eq!(second.ask("allocate 2"), OUT_OF_MEMORY);
+}

@@ -48,12 +48,30 @@ pub fn primary_context_is_active(device: CUdevice) -> Option<bool> {
         .map(|active| active != 0)
 }
 
-/// What the whole of the current context's card has free, whoever uses the rest.
-pub fn free_on_card() -> Option<u64> {
+/// What the whole of the current context's card has free, whoever uses the rest, and its size.
+pub fn free_and_total() -> Option<(u64, u64)> {
     let mut total = 0;
     // SAFETY: both results have room.
     beside_captures(|| answer(|free| unsafe { calls::cuMemGetInfo_v2(free, &raw mut total) }))
-        .map(|free| free as u64)
+        .map(|free| (free as u64, total as u64))
+}
+
+/// Asks a question with `context` current.
+///
+/// # Safety
+///
+/// The context is alive.
+pub unsafe fn inside<T>(context: CUcontext, ask: impl FnOnce() -> Option<T>) -> Option<T> {
+    if Some(context) == current_context() {
+        return ask();
+    }
+    // SAFETY: the context is alive, and is popped as it was pushed.
+    unsafe {
+        calls::cuCtxPushCurrent_v2(context).ok()?;
+        let found = ask();
+        answer(|popped| calls::cuCtxPopCurrent_v2(popped));
+        found
+    }
 }
 
 /// # Safety
@@ -69,17 +87,8 @@ pub unsafe fn is_capturing(stream: CUstream) -> bool {
 ///
 /// `stream` is one that the program has just handed to the driver.
 pub unsafe fn stream_device(stream: CUstream) -> Option<CUdevice> {
-    // SAFETY: the results have room, and the context is popped as it was pushed.
-    unsafe {
-        let context = answer(|context| calls::cuStreamGetCtx(stream, context))?;
-        if Some(context) == current_context() {
-            return current_device();
-        }
-        calls::cuCtxPushCurrent_v2(context).ok()?;
-        let device = current_device();
-        answer(|popped| calls::cuCtxPopCurrent_v2(popped));
-        device
-    }
+    // SAFETY: the result has room, and a stream's context is alive.
+    unsafe { inside(answer(|context| calls::cuStreamGetCtx(stream, context))?, current_device) }
 }
 
 /// # Safety

@@ -93,6 +93,11 @@ impl Card {
         Reservation { card: self, bytes: 0 }
     }
 
+    /// For memory that is charged before the card gives it. NVML then says nothing of contexts.
+    pub fn mark_unseen(self) {
+        process::lock().tenant.mark_unseen(self.index());
+    }
+
     #[cold]
     fn insist(self, bytes: u64, what: &str) -> Outcome<Reservation> {
         let attempt = || {

@@ -1,10 +1,12 @@
 //! Contexts, and everything that they take with them when they end.
 //!
 //! What a context takes cannot be measured from inside: before the first there is no way to ask, and
-//! the card's free memory moves with every neighbour. So it is charged at the host's figure, or else
-//! at an estimate that errs high. Whatever it takes beyond that comes back as surplus.
+//! the card's free memory moves with every neighbour. So contexts are counted, and their price starts
+//! as an estimate that errs high. It falls to all that the card has in use, if that is less, and then
+//! to the figure that the host learns from NVML. Whatever they take beyond it comes back as surplus.
 
 use kerf_cuda::driver::*;
+use kerf_ledger::usage::{CONTEXT, LEAST_CONTEXT};
 
 use super::holdings::{Before, NO_OWNER};
 use super::{Card, Kind, MIB, PAGE, gauge, round_up};
@@ -22,10 +24,13 @@ const LEAST_ESTIMATE: u64 = 320 * MIB;
 
 pub unsafe fn create(call: impl Call, context: *mut CUcontext, device: CUdevice) -> Outcome {
     let Some(card) = Card::of(device) else { return call() };
-    let reservation = card.reserve(cost(card), WHAT)?;
+    let reservation = card.reserve(price(card), WHAT)?;
     call()?;
     // SAFETY: the driver has written it.
-    reservation.keep(Kind::Context, unsafe { *context } as u64, NO_OWNER);
+    let context = unsafe { *context };
+    reservation.settle(Kind::Context, context as u64, NO_OWNER, CONTEXT);
+    // SAFETY: it has just been made.
+    unsafe { bound_price(card, context) };
     Ok(())
 }
 
@@ -38,17 +43,23 @@ pub fn destroy(call: impl Call, context: CUcontext) -> Outcome {
     Ok(())
 }
 
+pub unsafe fn retain(call: impl Call, context: *mut CUcontext, device: CUdevice) -> Outcome {
+    let new = Card::of(device).filter(|&card| !has_primary(card));
+    retain_primary(call, device)?;
+    // SAFETY: the driver has written it, and the program now holds it.
+    new.inspect(|&card| unsafe { bound_price(card, *context) });
+    Ok(())
+}
+
 /// However often it is retained, and by however many green contexts, a card has one primary context.
 pub fn retain_primary(call: impl Call, device: CUdevice) -> Outcome {
     let Some(card) = Card::of(device) else { return call() };
     let key = card.index() as u64;
-    let charged = || Kind::PrimaryContext.holding(key).map(|holding| holding.bytes);
-    let bytes = charged().unwrap_or_else(|| cost(card));
-    if charged().is_none() {
+    if !has_primary(card) {
         // Recorded before the slow call, so that threads that start together pay once.
-        match card.reserve(bytes, WHAT) {
-            Ok(reservation) => reservation.keep(Kind::PrimaryContext, key, NO_OWNER),
-            Err(refused) if charged().is_none() => return Err(refused),
+        match card.reserve(price(card), WHAT) {
+            Ok(reservation) => reservation.settle(Kind::PrimaryContext, key, NO_OWNER, CONTEXT),
+            Err(refused) if !has_primary(card) => return Err(refused),
             Err(_) => {}
         }
     }
@@ -56,7 +67,7 @@ pub fn retain_primary(call: impl Call, device: CUdevice) -> Outcome {
     let result = call();
     match result {
         // Another thread may have released it, and its charge, in the meantime.
-        Ok(()) => card.reserve_nothing().settle(Kind::PrimaryContext, key, NO_OWNER, bytes),
+        Ok(()) => card.reserve_nothing().settle(Kind::PrimaryContext, key, NO_OWNER, CONTEXT),
         Err(_) => forget_if_inactive(card, before),
     }
     result
@@ -68,6 +79,10 @@ pub fn release_primary(call: impl Call) -> Outcome {
     gauge::after(call)?;
     Card::known().for_each(|card| forget_if_inactive(card, before));
     Ok(())
+}
+
+fn has_primary(card: Card) -> bool {
+    Kind::PrimaryContext.holding(card.index() as u64).is_some()
 }
 
 fn forget_if_inactive(card: Card, before: Before) {
@@ -95,15 +110,26 @@ pub fn set_limit(call: impl Call, limit: u32, value: usize) -> Outcome {
     };
     call()?;
     reservation.settle(Kind::ContextLimit, key, context, bytes);
+    if bytes > 0 {
+        card.mark_unseen();
+    }
     Ok(())
 }
 
-fn cost(card: Card) -> u64 {
-    let measured = process::lock().tenant.grant(card.index()).map(|grant| grant.context);
+fn price(card: Card) -> u64 {
     // Most of a context is a stack for each thread that the card can run at once.
     let estimate =
-        || round_up(2 * STACK_PER_THREAD * resident_threads(card), PAGE).max(LEAST_ESTIMATE);
-    measured.filter(|&bytes| bytes > 0).unwrap_or_else(estimate)
+        round_up(2 * STACK_PER_THREAD * resident_threads(card), PAGE).max(LEAST_ESTIMATE);
+    process::lock().tenant.price_context(card.index(), estimate)
+}
+
+/// A context takes no more than its card has in use. With no neighbour, that is what it takes.
+unsafe fn bound_price(card: Card, context: CUcontext) {
+    // SAFETY: the context is alive.
+    let memory = unsafe { query::inside(context, query::free_and_total) };
+    if let Some(used @ LEAST_CONTEXT..) = memory.map(|(free, total)| total.saturating_sub(free)) {
+        process::lock().tenant.price_context(card.index(), used);
+    }
 }
 
 fn resident_threads(card: Card) -> u64 {

@@ -20,6 +20,13 @@ pub unsafe fn allocate(call: impl Call, address: *mut impl Width, bytes: impl Wi
     Ok(())
 }
 
+pub unsafe fn allocate_managed(call: impl Call, address: *mut u64, bytes: usize) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe { allocate(call, address, bytes) }?;
+    Card::current().inspect(|(_, card)| card.mark_unseen());
+    Ok(())
+}
+
 pub unsafe fn allocate_pitched<W: Width>(
     call: impl Call,
     address: *mut impl Width,

@@ -67,9 +67,16 @@ unsafe fn unload(kind: Kind, handle: *mut c_void) {
 fn measure(call: impl Call, card: Card, image: Image) -> Outcome<(Reservation, u64)> {
     let reservation =
         card.try_reserve(most(image)).or_else(|_| card.reserve(least(image), WHAT))?;
-    let before = query::free_on_card();
+    let before = free_on_card();
     call()?;
-    Ok((reservation, charge(before.zip(query::free_on_card()), image)))
+    if least(image) >= PAGE {
+        card.mark_unseen();
+    }
+    Ok((reservation, charge(before.zip(free_on_card()), image)))
+}
+
+fn free_on_card() -> Option<u64> {
+    query::free_and_total().map(|(free, _)| free)
 }
 
 /// What to charge, given the card's free memory before and after.

@@ -6,7 +6,7 @@ mod usage_file;
 
 use kerf_ledger::CardUuid;
 use kerf_ledger::limits::{CardLimits, Limits, PICKUP_MILLIS};
-use kerf_ledger::usage::Column;
+use kerf_ledger::usage::{Column, UNSEEN};
 
 use crate::os;
 use limits_file::LimitsFile;
@@ -36,7 +36,10 @@ pub struct Tenant {
 #[derive(Clone, Copy)]
 struct Account {
     uuid: Option<CardUuid>,
+    /// Its word in the usage file.
     held: u64,
+    /// The most that a context can take, by what this process has seen.
+    context: Option<u64>,
     grant: Option<CardLimits>,
     /// Outlives the grant, so that what is still held can be given back.
     column: Option<Column>,
@@ -54,7 +57,8 @@ impl Tenant {
         Self {
             limits: LimitsFile::new(),
             usage: UsageFile::new(),
-            accounts: [Account { uuid: None, held: 0, grant: None, column: None }; _],
+            accounts: [Account { uuid: None, held: 0, context: None, grant: None, column: None };
+                _],
             fresh_until: 0,
             quiet_until: 0,
         }
@@ -99,7 +103,8 @@ impl Tenant {
 
         // Looking first keeps a hopeless request from showing, even briefly, to other processes.
         // And if the table has just been wiped, this process still knows its own part.
-        let mut used = table.total(column).max(account.held);
+        let own = table.cost(column, account.held);
+        let mut used = table.total(column).max(own);
         if used.saturating_add(bytes) <= grant.allowance() {
             table.raise(slot, column, account.held + bytes);
             used = table.total(column);
@@ -110,10 +115,28 @@ impl Tenant {
             table.lower(slot, column, account.held);
             used = used.saturating_sub(bytes);
         }
-        Err(Refusal::Full { limit: grant.memory, surplus: grant.surplus, used, own: account.held })
+        Err(Refusal::Full { limit: grant.memory, surplus: grant.surplus, used, own })
     }
 
-    /// Records a change that has already happened, whatever the allowance.
+    /// Says that a context takes no more than `most`, and returns what each one counts for.
+    #[cold]
+    pub fn price_context(&mut self, device: usize, most: u64) -> u64 {
+        let Some(account) = self.accounts.get_mut(device) else { return most };
+        account.context = Some(account.context.map_or(most, |known| known.min(most)));
+        self.refresh();
+        let column = self.accounts.get(device).and_then(|account| account.column);
+        self.usage.table().zip(column).map_or(most, |(table, column)| table.price(column))
+    }
+
+    /// Tells the host that NVML may show less than this process holds.
+    pub fn mark_unseen(&mut self, device: usize) {
+        if self.accounts.get(device).is_some_and(|account| account.held & UNSEEN == 0) {
+            self.adjust(device, UNSEEN, 0);
+        }
+    }
+
+    /// Records a change that has already happened, whatever the allowance. Either amount may be a
+    /// [context](kerf_ledger::usage::CONTEXT).
     #[inline]
     pub fn adjust(&mut self, device: usize, taken: u64, given_back: u64) {
         if taken == given_back {
@@ -192,6 +215,11 @@ impl Tenant {
         let Some(limits) = self.limits.get() else { return };
         self.usage.check(&self.limits.path(kerf_ledger::paths::USAGE));
 
+        for card in limits.cards().iter().filter(|card| card.context > 0) {
+            if let Some((table, column)) = self.usage.table().zip(self.usage.column(card.uuid)) {
+                table.set_price(column, card.context);
+            }
+        }
         for account in &mut self.accounts {
             let Some(uuid) = account.uuid else { continue };
             account.grant = limits.card(uuid).copied();
@@ -202,6 +230,12 @@ impl Tenant {
                 self.usage.publish(old, 0);
             }
             account.column = column;
+            if let Some(((table, column), most)) =
+                self.usage.table().zip(column).zip(account.context)
+                && account.grant.is_none_or(|grant| grant.context == 0)
+            {
+                table.bound_price(column, most);
+            }
         }
         for account in &self.accounts {
             account.column.inspect(|&column| self.usage.publish(column, account.held));

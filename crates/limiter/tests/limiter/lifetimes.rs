@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use crate::machine::{CONTEXT, LIMIT, Machine};
+use kerf_ledger::usage::Tally;
+
+use crate::machine::{CONTEXT, LIMIT, MIB, Machine};
 use crate::workload::Workload;
 
 /// Runs commands in one process. After each, the tenant is charged what the card really has in use.
@@ -74,12 +76,47 @@ fn a_context_that_does_not_fit_is_refused_before_it_exists() {
 }
 
 #[test]
-fn a_context_that_the_host_has_not_measured_is_estimated_on_the_high_side() {
+fn the_first_context_on_an_idle_card_gives_the_price_of_all() {
+    for first in ["start 0", "create-context 2"] {
+        let machine = Machine::new();
+        let mut tenant = machine.tenant();
+        tenant.cards[0].context = 0;
+        tenant.publish();
+        let mut process = tenant.process();
+        process.does("init");
+        process.does(first);
+        assert_eq!(process.used(), CONTEXT, "{first}");
+        assert_eq!(tenant.started().used(), 2 * CONTEXT, "{first}");
+    }
+}
+
+#[test]
+fn beside_a_neighbour_contexts_are_estimated_high_until_the_host_prices_even_the_idle_ones() {
     let machine = Machine::new();
-    let mut tenant = machine.tenant();
+    let (neighbour, mut tenant) = (machine.tenant(), machine.tenant());
+    let _neighbour = neighbour.started();
     tenant.cards[0].context = 0;
     tenant.publish();
-    assert!((CONTEXT..2 * CONTEXT).contains(&tenant.started().used()));
+    let (_idle, mut process) = (tenant.started(), tenant.started());
+    assert!((2 * CONTEXT + 1..3 * CONTEXT).contains(&process.used()));
+
+    tenant.cards[0].context = CONTEXT * MIB;
+    tenant.publish();
+    process.does(&format!("take linear {}", LIMIT - 2 * CONTEXT));
+    process.is_refused("take linear 2");
+}
+
+#[test]
+fn the_host_is_told_of_memory_that_nvml_may_not_show() {
+    let machine = Machine::new();
+    for (way, unseen) in [("linear", false), ("managed", true), ("heap", true), ("module", true)] {
+        let tenant = machine.tenant();
+        let mut process = tenant.started();
+        process.does(&format!("take {way} 64"));
+        let (bytes, price) = ((CONTEXT + 64) * MIB, CONTEXT * MIB);
+        let expected = Tally { bytes, processes: 1, contexts: 1, price, unseen };
+        assert_eq!(tenant.tally(), expected, "{way}");
+    }
 }
 
 #[test]

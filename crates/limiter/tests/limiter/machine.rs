@@ -94,9 +94,19 @@ impl Machine {
     /// The same on `c/stand_in.c`, in place of the simulator.
     pub fn tenant_of_stand_in(&self) -> Tenant<'_> {
         let link = "-Wl,-soname=libcuda.so.1,--version-script=stand_in.map,--hash-style=sysv";
+        self.tenant_of(&self.compile("stand_in", &["-shared", "-fPIC", link]))
+    }
+
+    /// The same on `c/pieces.c`.
+    pub fn tenant_of_pool_in_pieces(&self) -> Tenant<'_> {
+        self.tenant_of(&self.compile("pieces", &["-shared", "-fPIC", "-Wl,-soname=libcuda.so.1"]))
+    }
+
+    fn tenant_of(&self, driver: &Path) -> Tenant<'_> {
+        const NVML: &str = "libnvidia-ml.so.1";
         let libraries = self.root.path().join("stand-in");
         fs::create_dir(&libraries).unwrap();
-        let driver = self.compile("stand_in", &["-shared", "-fPIC", link]);
+        symlink(self.libraries().join(NVML), libraries.join(NVML)).unwrap();
         symlink(driver, libraries.join("libcuda.so.1")).unwrap();
         self.tenant_with(libraries, CardLimits { uuid: STAND_IN_CARD, ..self.grant(0, LIMIT) })
     }
@@ -126,6 +136,12 @@ impl Tenant<'_> {
         let limits = Limits::new("test", generation, Priority::Normal, &self.cards).unwrap();
         fs::write(self.path("new"), limits.to_string()).unwrap();
         fs::rename(self.path("new"), self.path(paths::LIMITS)).unwrap();
+    }
+
+    /// What its usage file says of its first card.
+    pub fn tally(&self) -> usage::Tally {
+        let file = fs::read(self.path(paths::USAGE)).unwrap();
+        usage::Snapshot::parse(&file).unwrap().tally(self.cards[0].uuid, |_| true)
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -7,6 +7,7 @@ mod clients;
 mod compute;
 mod damage;
 mod families;
+mod growth;
 mod headers;
 mod lifetimes;
 mod machine;

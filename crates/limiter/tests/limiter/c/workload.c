@@ -9,6 +9,7 @@
 
 static CUcontext created;
 static CUgreenCtx green;
+static CUgraphExec aside;
 static CUdeviceptr mapped_at;
 static size_t mapped_bytes;
 
@@ -124,6 +125,7 @@ static long close_the_usage_file(void) {
 }
 
 static long obey(const char *verb, const char *word, long number, char **arguments) {
+    if (IS(verb, "init")) return cuInit(0);
     if (IS(verb, "start")) return start(atoi(word));
     if (IS(verb, "take")) return take(word, number * MIB);
     if (IS(verb, "give")) return give(word);
@@ -144,6 +146,8 @@ static long obey(const char *verb, const char *word, long number, char **argumen
     if (IS(verb, "trim")) return cuMemPoolTrimTo(pool, 0);
     if (IS(verb, "destroy-pool")) return cuMemPoolDestroy(pool);
     if (IS(verb, "relaunch")) return cuGraphLaunch(exec, 0);
+    if (IS(verb, "set-aside")) return !(aside = exec);
+    if (IS(verb, "relaunch-aside")) return cuGraphLaunch(aside, 0);
     if (IS(verb, "capture")) return work_during_capture();
 
     if (IS(verb, "fork")) return fork_a_bystander();
