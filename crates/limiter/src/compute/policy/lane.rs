@@ -15,6 +15,10 @@ const SHALLOW_DEPTH: u64 = 6 * MS;
 /// How long a stream keeps the card after its work, for the host to follow up.
 const LINGER: u64 = MS;
 
+/// The same, within its share, for a host that was last only a little too late. Losing the card at
+/// every slow wake would cost it a neighbour's whole turn each time.
+const LONG_LINGER: u64 = 10 * MS;
+
 /// How long a tenant of several cards keeps one for work that is late. That may be waiting for
 /// another card, where the tenant may be waiting for the rival that waits here.
 const LATE: u64 = 20 * MS;
@@ -40,6 +44,8 @@ pub enum Step {
 pub struct Lane {
     meter: Meter,
     hold: Hold,
+    /// Whether the host came back soon after the hold last lapsed.
+    just_missed: bool,
     /// Since when a launch has been asking, and whether its limit or a rival has held it back.
     asking_since: Option<u64>,
     held_back: bool,
@@ -54,6 +60,7 @@ impl Lane {
         Self {
             meter: Meter::new(),
             hold: Hold::NONE,
+            just_missed: false,
             asking_since: None,
             held_back: false,
             overflows: false,
@@ -76,6 +83,9 @@ impl Lane {
         account.count_hold(self.meter.ran_until(), now);
         if self.asking_since.is_none() {
             account.expire_credit(rivals, now);
+            if now > self.hold.until {
+                self.just_missed = now < self.hold.until + LONG_LINGER;
+            }
         }
         let since = *self.asking_since.get_or_insert(now);
         if let Some(sleep) = self.wait(account, rivals, since, now) {
@@ -104,8 +114,10 @@ impl Lane {
         };
         let mut until = self.meter.expected_end() + self.meter.expected() / 8;
         // A tenant may leave gaps in its own share, but not in time that another could use.
-        if self.meter.is_dense() || !account.turn_is_borrowed() {
-            until = until.max(if pass.launches > 0 { pass.until } else { 0 }) + LINGER;
+        let owed = !account.turn_is_borrowed();
+        if owed || self.meter.is_dense() {
+            let linger = if owed && self.just_missed { LONG_LINGER } else { LINGER };
+            until = until.max(if pass.launches > 0 { pass.until } else { 0 }) + linger;
         }
         account.hold(&mut self.hold, until, stream.now());
         Ok(pass)
