@@ -70,8 +70,7 @@ pub fn run(args: &Args) -> Result<()> {
     step(&format!("make {nodes} nodes"), || bench.load(&["nodes", &nodes.to_string()]))?;
 
     bench.make_pods("bare", pods, "whole", "nobody")?;
-    let bind = ["bind", "bare", &pods.to_string(), &nodes.to_string()];
-    let bare = step("time bare Binding writes", || bench.load(&bind))?;
+    let bare = step("time bare Binding writes", || bench.time_bare_writes("bare", pods, nodes))?;
     bench.make_pods("rival", pods, "whole", "default-scheduler")?;
     let rival = step("time kube-scheduler", || bench.time_kube_scheduler("rival"))?;
     bench.make_pods("kerf", pods, "whole", "kerf")?;
@@ -181,6 +180,14 @@ impl Bench {
         step(&format!("make {count} pods in {namespace}"), || self.load(&words)).map(drop)
     }
 
+    /// With Kerf's account, so that the API server does the same work for each request.
+    fn time_bare_writes(&self, namespace: &str, pods: u32, nodes: u32) -> Result<Figures> {
+        let mut command = self.xtask(&["exec", "cp", "--", "env", &self.kerf_account()]);
+        command.arg(self.load_program());
+        command.args(["bind", namespace, &pods.to_string(), &nodes.to_string()]);
+        Ok(serde_json::from_str(&command.read()?)?)
+    }
+
     fn time_kube_scheduler(&self, namespace: &str) -> Result<Figures> {
         thread::scope(|scope| {
             let timing = scope.spawn(|| self.load(&["time", namespace, "0"]));
@@ -193,9 +200,8 @@ impl Bench {
 
     /// Each turn ends in SIGKILL, and the next has the same identity, like a restarted container.
     fn time_kerf(&self, namespace: &str, linger: u32) -> Result<Figures> {
-        let kubeconfig = format!("KUBECONFIG={}", self.cluster.path("kerf.kubeconfig").display());
         let mut command = self.load_command(&["time", namespace, &linger.to_string(), "--"]);
-        command.args(["env", &kubeconfig]).arg(self.built.join("kerf"));
+        command.args(["env", &self.kerf_account()]).arg(self.built.join("kerf"));
         command.args(["controller", "--no-webhook", "--identity=bench"]);
         let log = self.cluster.path(&format!("log/kerf-{namespace}.log"));
         let output = command.stderr(File::create(&log)?).read();
@@ -209,8 +215,16 @@ impl Bench {
     /// On the control plane's machine, where no forwarder stands before the API server.
     fn load_command(&self, words: &[&str]) -> Command {
         let mut command = self.xtask(&["exec", "cp", "--"]);
-        command.arg(self.built.join("examples").join(LOAD)).args(words);
+        command.arg(self.load_program()).args(words);
         command
+    }
+
+    fn load_program(&self) -> PathBuf {
+        self.built.join("examples").join(LOAD)
+    }
+
+    fn kerf_account(&self) -> String {
+        format!("KUBECONFIG={}", self.cluster.path("kerf.kubeconfig").display())
     }
 
     fn xtask(&self, words: &[&str]) -> Command {

@@ -66,6 +66,12 @@ pub async fn run(
                 }
                 tokio::time::sleep(PERIOD).await;
             }
+            // Another replica got there first, and the next round takes up what it wrote.
+            Err(
+                Error::Secret(kube::Error::Api(status)) | Error::Trust(kube::Error::Api(status)),
+            ) if status.code == 409 => {
+                tokio::time::sleep(RETRY).await;
+            }
             Err(error) => {
                 let text = Some(error.to_string());
                 if complaint != text {
