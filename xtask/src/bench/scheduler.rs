@@ -21,6 +21,8 @@ use crate::{files, workspace};
 
 const LOAD: &str = "scheduler-load";
 const NAMESPACE: &str = "--namespace=kerf-system";
+/// Its accounts have kube-scheduler's usual level of API priority.
+const RIVAL_NAMESPACE: &str = "--namespace=kube-system";
 /// How long Kerf's writes are counted, once only the pods that cannot fit are left.
 const LINGER_SECONDS: u32 = 10;
 
@@ -150,7 +152,7 @@ impl Bench {
         Ok(bench)
     }
 
-    /// Installs the chart's GpuNode and RBAC, and writes a kubeconfig for the controller's account.
+    /// Installs the chart's GpuNode and RBAC, and gives each scheduler an account.
     fn install(&self) -> Result<()> {
         let cluster = &self.cluster;
         let mut helm = cluster.attach(Command::new(cluster.path("bin/helm")));
@@ -159,20 +161,37 @@ impl Bench {
             "--show-only=templates/crds.yaml",
             "--show-only=templates/controller-rbac.yaml",
         ]);
-        let (manifest, kubeconfig) = (cluster.path("bench.yaml"), cluster.path("kerf.kubeconfig"));
+        let manifest = cluster.path("bench.yaml");
         files::write(&manifest, helm.read()?)?;
         let kubectl = |words: &[&str]| cluster.kubectl().args(words).read();
         kubectl(&["create", "namespace", "kerf-system"])?;
         cluster.kubectl().args(["create", "--filename"]).arg(manifest).read()?;
         kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
 
-        let token = kubectl(&["create", "token", "kerf-controller", "--duration=24h", NAMESPACE])?;
+        kubectl(&["create", "serviceaccount", "rival", RIVAL_NAMESPACE])?;
+        for role in ["system:kube-scheduler", "system:volume-scheduler"] {
+            let (name, role) = (format!("rival:{role}"), format!("--clusterrole={role}"));
+            let account = "--serviceaccount=kube-system:rival";
+            kubectl(&["create", "clusterrolebinding", &name, &role, account])?;
+        }
+        self.write_kubeconfig("kerf.kubeconfig", "kerf-controller", NAMESPACE)?;
+        self.write_kubeconfig("cp/scheduler.kubeconfig", "rival", RIVAL_NAMESPACE)
+    }
+
+    /// Every contender has a token: the API server checks a client certificate at each request,
+    /// which alone halves the rate of bare writes.
+    fn write_kubeconfig(&self, file: &str, account: &str, namespace: &str) -> Result<()> {
+        let (cluster, kubeconfig) = (&self.cluster, self.cluster.path(file));
+        let token = cluster
+            .kubectl()
+            .args(["create", "token", account, "--duration=24h", namespace])
+            .read()?;
         files::copy(cluster.path("cp/admin.kubeconfig"), &kubeconfig)?;
         let configure = |words: &[&str]| {
             cluster.kubectl().env("KUBECONFIG", &kubeconfig).arg("config").args(words).read()
         };
-        configure(&["set-credentials", "controller", "--token", &token])?;
-        configure(&["set-context", "--current", "--user=controller"]).map(drop)
+        configure(&["set-credentials", account, "--token", &token])?;
+        configure(&["set-context", "--current", "--user", account]).map(drop)
     }
 
     fn make_pods(&self, namespace: &str, count: u32, ask: &str, scheduler: &str) -> Result<()> {
