@@ -12,27 +12,23 @@ fn a_forged_copied_or_edited_grant_gains_nothing() {
         t.report("owner");
         let owner = t.pod("owner");
         let grant = text(&owner["metadata"]["annotations"][GRANT]);
-        let annotate = |pod, grant: &str| {
-            t.kubectl(&["annotate", "--overwrite", "pod", pod, &format!("{GRANT}={grant}")])
-                .output()
-        };
 
         let enlarged = grant.replace(&(50 * GI).to_string(), &(70 * GI).to_string());
         assert_ne!(enlarged, grant);
-        annotate("owner", &enlarged);
+        t.kubectl(&["annotate", "--overwrite", "pod", "owner", &format!("{GRANT}={enlarged}")])
+            .output();
         t.restart("owner").assert_held_to(50 * GI);
 
-        for name in ["copier", "forger"] {
-            let mut pod = on_card(&card, slice(name, "50Gi"));
+        // The webhook would drop a grant that a pod arrives with, so these go around it.
+        let forged = grant.replace(text(&owner["metadata"]["uid"]), "another-uid");
+        for (name, grant) in [("copier", grant), ("forger", &forged)] {
+            let mut pod =
+                on_card(&card, pod(name, json!({"kerf.dev/slice": 1, "kerf.dev/memory": "50Gi"})));
+            pod["metadata"]["labels"] = json!({"kerf.dev/ignore": "true"});
+            pod["metadata"]["annotations"][GRANT] = json!(grant);
             pod["spec"]["nodeName"] = json!("n1");
             t.apply(&pod);
         }
-        annotate("copier", grant);
-        let forger = t.pod("forger");
-        annotate(
-            "forger",
-            &grant.replace(text(&owner["metadata"]["uid"]), text(&forger["metadata"]["uid"])),
-        );
         t.event("copier", "another pod");
         t.event("forger", "signature");
 
